@@ -1,0 +1,1 @@
+"""Data sets, file readers and seeded generators."""

@@ -1,0 +1,115 @@
+"""Checked float64 matrices, dense or sparse, and the few operations that differ between the two."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`
+
+EPS = float(np.finfo(float).eps)
+LARGEST = 1e100  # squares of larger values, and sums of those, overflow
+
+
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    """`X` as a float64 matrix, sharing the caller's memory where it already is one."""
+    is_sparse = sparse.issparse(X)
+    values = X if is_sparse else np.asarray(X)
+    if values.ndim != 2:
+        raise ValueError(
+            f"{name} must have rows and columns, not shape {values.shape}; "
+            f"for a single feature use {name}.reshape(-1, 1)"
+        )
+    if 0 in values.shape:
+        raise ValueError(f"{name} is empty: its shape is {values.shape}")
+    if values.dtype.kind in "cmM":
+        raise ValueError(f"{name} must hold real numbers, not {values.dtype}")
+    if is_sparse:
+        matrix = sparse.csr_array(values, dtype=float)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+    try:
+        return np.ascontiguousarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers only: {error}") from None
+
+
+def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
+    """Bounds on each column. They also show any value that is not finite, which is refused by its place."""
+    rows, columns = X.shape
+    if sparse.issparse(X):
+        high = np.zeros(columns)
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(high, X.indices, np.abs(X.data))
+        low = -high
+    else:
+        # NumPy reduces long rows much faster than short ones, so lay several side by side.
+        fold = max(1, min(1024 // columns, rows // 16))
+        whole = rows - rows % fold
+        folded = X[:whole].reshape(-1, fold * columns)
+        low = np.concatenate([folded.min(0).reshape(fold, -1), X[whole:]]).min(0)
+        high = np.concatenate([folded.max(0).reshape(fold, -1), X[whole:]]).max(0)
+    if not (high.max() < LARGEST and low.min() > -LARGEST):
+        cells = sparse.coo_array(X)
+        k = np.argmin(np.abs(cells.data) < LARGEST)
+        raise ValueError(
+            f"{name} holds {str(cells.data[k]).replace('nan', 'NaN')} at row {cells.row[k]}, "
+            f"column {cells.col[k]} (counted from 0); every value must be finite and under {LARGEST:g}"
+        )
+    return low, high
+
+
+def checked_matrix(X: Any, columns: int | None = None) -> Matrix:
+    """`X` as a finite matrix, with the given number of columns."""
+    matrix = as_matrix(X)
+    if columns is not None and matrix.shape[1] != columns:
+        raise ValueError(f"X has {matrix.shape[1]} columns, but the training data had {columns}")
+    column_range(matrix)
+    return matrix
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def stored(X: Matrix) -> int:
+    """How many values a product with `X` touches."""
+    return int(X.nnz if sparse.issparse(X) else X.size)
+
+
+def squared_norms(X: Matrix) -> Array:
+    """‖x‖² of each row."""
+    if sparse.issparse(X):
+        return sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape) @ np.ones(X.shape[1])
+    return np.einsum("ij,ij->i", X, X)
+
+
+def side_by_side(blocks: list[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.hstack(blocks)
+
+
+def equal_rows(X: Matrix) -> Array:
+    """A number for each row, the same for equal rows and for no others."""
+    if not sparse.issparse(X):
+        rows = np.ascontiguousarray(X + 0.0)  # −0 equals 0
+        return np.unique(rows.view(f"V{rows.strides[0]}").ravel(), return_inverse=True)[1]
+    X = X.copy()
+    X.eliminate_zeros()
+    seen: dict[bytes, int] = {}
+    spans = map(slice, X.indptr[:-1], X.indptr[1:])
+    keys = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+    return np.array([seen.setdefault(key, len(seen)) for key in keys])
+
+
+def positive(value: Any, name: str, *, zero: bool = False, infinite: bool = False) -> float:
+    """`value` as a float, or an error that names the parameter."""
+    number = isinstance(value, int | float | np.integer | np.floating)
+    if not (number and (value > 0 or (zero and value == 0)) and (infinite or value < np.inf)):
+        kind = "non-negative" if zero else "positive"
+        raise ValueError(f"{name} must be a {kind}{'' if infinite else ' finite'} number, not {value!r}")
+    return float(value)

@@ -1,0 +1,173 @@
+"""Rows, their labels and their weights, checked once."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array, Matrix, as_matrix, column_range
+
+_POSITION = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)(\D*|\s*cm.*)")
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Dataset:
+    """Rows `X` with labels `y`.
+
+    A float64 array or CSR matrix is shared, not copied, and never changed: do not change it yourself
+    while the data set is in use.
+
+    Args:
+        X: An array, a SciPy sparse matrix or a data frame, one row an object.
+        y: One label a row, of any sortable kind.
+        weights: One weight ≥ 0 a row. A weight of 2 means the same as the row given twice.
+        feature_names: One name a column; a data frame's own by default.
+        positions: Where each feature lies on an axis, such as its wavelength. By default they are read
+            from names that differ only in a number: `850`, `X3999.64`, `900 nm`.
+        groups: One group a row, such as the specimen. Validation keeps a group in one fold.
+    """
+
+    X: Matrix
+    y: Array
+    weights: Array
+    feature_names: tuple[str, ...] | None
+    positions: Array | None
+    groups: Array | None
+    low: Array  # no value of a column is under `low` or over `high`
+    high: Array
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        *,
+        feature_names: Sequence[Any] | None = None,
+        positions: Any = None,
+        groups: Any = None,
+    ) -> None:
+        names = getattr(X, "columns", None) if feature_names is None else feature_names
+        matrix = as_matrix(X)
+        rows, columns = matrix.shape
+        low, high = column_range(matrix)
+        if names is not None:
+            names = tuple(map(str, _one_each(list(names), columns, "feature_names", "columns")))
+        if positions is not None:
+            positions = _one_each(positions, columns, "positions", "columns").astype(float)
+            if not np.isfinite(positions).all():
+                raise ValueError("positions must be finite numbers")
+        elif names is not None:
+            positions = positions_in(names)
+        vars(self).update(
+            X=matrix,
+            y=_labels(_one_each(y, rows, "y")),
+            weights=np.ones(rows) if weights is None else _weights(_one_each(weights, rows, "weights")),
+            feature_names=names,
+            positions=positions,
+            groups=None if groups is None else _one_each(groups, rows, "groups"),
+            low=low,
+            high=high,
+        )
+
+    @cached_property
+    def classes(self) -> Array:
+        """The distinct labels, sorted. Of two, the last is the positive class."""
+        y = self.y
+        if y.dtype.kind in "biuf":  # two classes need no sort
+            first, last = y.min(), y.max()
+            if first != last and np.count_nonzero(y == first) + np.count_nonzero(y == last) == len(y):
+                return np.array([first, last])
+        try:
+            return np.array(sorted(set(y)), dtype=object) if y.dtype == object else np.unique(y)
+        except TypeError:
+            raise ValueError("y mixes labels that cannot be sorted, such as text and numbers") from None
+
+    @cached_property
+    def signs(self) -> Array:
+        """+1 for each row of the positive class, −1 for the others."""
+        labels = self.classes.tolist()
+        if len(labels) == 1:
+            raise ValueError(f"a model needs two classes, but y holds only one class, {labels[0]!r}")
+        if len(labels) > 2:
+            raise ValueError(
+                f"a model takes two classes, but y holds {len(labels)}; "
+                "pick two, or use a classifier from novikov_opt.estimators"
+            )
+        is_positive = self.y == self.classes[1]
+        if not self.weights.all():
+            for label, members in zip(labels, (~is_positive, is_positive), strict=True):
+                if not self.weights[members].any():
+                    raise ValueError(f"every row of class {label!r} has weight zero")
+        return 2.0 * is_positive - 1.0
+
+    @cached_property
+    def reach(self) -> Array:
+        """The largest magnitude in each column."""
+        return np.maximum(-self.low, self.high)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The feature names, or `x0`, `x1`, … where there are none."""
+        return self.feature_names or tuple(f"x{i}" for i in range(self.X.shape[1]))
+
+    def take(self, rows: Any) -> "Dataset":
+        """The data set of some rows, given as indices or as a mask."""
+        groups = None if self.groups is None else self.groups[rows]
+        return self.replace(X=self.X[rows], y=self.y[rows], weights=self.weights[rows], groups=groups)
+
+    def replace(self, **changes: Any) -> "Dataset":
+        """A data set with some of the constructor's arguments changed."""
+        kept = ("X", "y", "weights", "feature_names", "positions", "groups")
+        return Dataset(**{name: getattr(self, name) for name in kept} | changes)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        kind = ", sparse" if sparse.issparse(self.X) else ""
+        return f"Dataset({len(self)} rows × {self.X.shape[1]} features{kind}, {len(self.classes)} classes)"
+
+
+def positions_in(names: Sequence[str]) -> Array | None:
+    """The numbers in names that differ only by a number, or None."""
+    matches = [match for name in names if (match := _POSITION.fullmatch(name.strip()))]
+    if len(matches) < len(names) or len({(match[1], match[3]) for match in matches}) > 1:
+        return None
+    positions = np.array([float(match[2].replace(",", ".")) for match in matches])
+    return positions if len(np.unique(positions)) == len(names) else None
+
+
+def _one_each(values: Any, count: int, name: str, of: str = "rows") -> Array:
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a flat list, not of shape {array.shape}")
+    if len(array) != count:
+        raise ValueError(f"X has {count} {of}, but {name} has {len(array)} entries")
+    return array
+
+
+def _labels(y: Array) -> Array:
+    if y.dtype.kind in "fO":
+        if y.dtype == object:
+            from pandas import isna
+        missing = isna(y) if y.dtype == object else np.isnan(y)
+        if missing.any():
+            raise ValueError(f"y has a missing label (NaN) at row {missing.argmax()} (counted from 0)")
+    return y
+
+
+def _weights(values: Array) -> Array:
+    weights = values.astype(float)
+    bad = ~(np.isfinite(weights) & (weights >= 0))
+    if bad.any():
+        row = bad.argmax()
+        raise ValueError(f"row {row} has weight {weights[row]}; a weight must be finite and not negative")
+    if not weights.any():
+        raise ValueError("every weight is zero")
+    return weights

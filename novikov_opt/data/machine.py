@@ -1,0 +1,92 @@
+"""The machine's memory and cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def free_memory() -> float:
+    """Bytes that this process may still take, under its own limit and its container's."""
+    import psutil
+
+    process = psutil.Process()
+    free = psutil.virtual_memory().available
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, cap - process.memory_info().vms)
+    with suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - process.memory_info().rss)
+    return float(free)
+
+
+def require_memory(floats: float, purpose: str) -> None:
+    """Refuse work that needs more float64 values than memory holds, before it is allocated."""
+    if floats > 4e6 and 8 * floats > (free := free_memory()):
+        raise MemoryError(f"{purpose} needs {8e-9 * floats:.3g} GB, and {1e-9 * free:.3g} GB are free")
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be seen)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Lease:
+    """BLAS's cores, lent to our own threads. Its thread count is global, so the last user restores it."""
+
+    lock = threading.Lock()
+    users = 0
+    cores = 1
+    limit: Any = None
+
+
+@contextmanager
+def own_threads() -> Iterator[int]:
+    """Run BLAS on one thread, and give the number that it had, so that thread limits hold for us too."""
+    with _Lease.lock:
+        if _Lease.users == 0:
+            counts = [library.num_threads for library in _blas().lib_controllers]
+            _Lease.cores = min(counts, default=os.cpu_count() or 1)
+            _Lease.limit = _blas().limit(limits=1)
+        _Lease.users += 1
+    try:
+        yield _Lease.cores
+    finally:
+        with _Lease.lock:
+            _Lease.users -= 1
+            if _Lease.users == 0:
+                _Lease.limit.restore_original_limits()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:  # keyed by process: threads do not survive a fork
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="novikov_opt")
+
+
+def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
+    """Call `work` on every piece, on all cores. The work must release the GIL to gain from it."""
+    queue = iter(pieces)
+
+    def drain() -> None:
+        for piece in queue:
+            work(piece)
+
+    if len(pieces) < 2:
+        return drain()
+    with own_threads() as cores:
+        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores, len(pieces)) - 1)]
+        try:
+            drain()
+        finally:
+            list(queue)  # on Ctrl-C, leave the helpers nothing more to do
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()

@@ -1,0 +1,1 @@
+"""What predicts. A decision holds no training set."""

@@ -1,0 +1,1 @@
+"""What to solve: each model's objective, bounds, dual and CVXPY form."""

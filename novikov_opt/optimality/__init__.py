@@ -1,0 +1,1 @@
+"""Certificates: how good a point is. Nothing here solves."""

@@ -1,0 +1,1 @@
+"""Comparisons, paths, validation, reports and plots."""

@@ -1,0 +1,1 @@
+"""Losses, penalties, priors, kernels and neighbour graphs."""
