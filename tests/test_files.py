@@ -36,6 +36,7 @@ def write(tmp_path):
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n,,\n"),
+        "# " + CLEAN,
         "Sizes of 2024\n\n" + CLEAN,
         "Sizes,,\n# measured twice\n" + CLEAN,
         ",width,height,kind\n0,1.5,20,a\n1,2.5,30,b\n2,-3.25,45,a\n3,4,51,b\n",
@@ -125,6 +126,18 @@ def test_columns_are_chosen_by_name_position_threshold_and_range(write):
     ]
 
 
+def test_wavelengths_over_rising_counts_are_no_sample(write):
+    rows = np.array([np.arange(500, 508), *np.geomspace([100, 300, 200], [900, 800, 990], 8).T.round()])
+    reading = read_file(write("\n".join(",".join(map(str, row)) for row in rows)), need_label=False)
+    assert reading.X[:, 0].tolist() == [100, 300, 200] and reading.feature_names[0] == "500.0"
+
+
+def test_spellings_of_one_class_are_joined_or_reported(write):
+    assert read_dataset(write("a,class\n1,é\n2,e\u0301 \n3,b\n")).y.tolist() == ["é", "é", "b"]
+    with pytest.warns(UserWarning, match="almost alike: Feed, feed"):
+        read_dataset(write("a,class\n1,Feed\n2,feed\n"))
+
+
 def test_labels_in_a_second_file_follow_the_identifier_or_the_order(write):
     path = write("ID,a\ns1,1.5\ns2,2.5\ns3,0.5\n")
     assert read_file(path, labels=write("ID;kind\ns3;z\ns1;x\ns2;y\n", "y.csv")).y.tolist() == list("xyz")
@@ -143,12 +156,19 @@ def test_labels_in_a_second_file_follow_the_identifier_or_the_order(write):
         (BODY.replace("a", "0").replace("b", "1"), [0, 1, 0, 1]),
         (CLEAN, list("abab")),
         (CLEAN.replace(",a", ",").replace(",b", ","), None),
+        (CLEAN.replace("45,a", "45,"), None),
     ],
 )
 def test_a_file_to_predict_gives_the_training_columns(write, text, y):
     reading = read_file(write(text), need_label=False, expect=["width", "height"])
     assert reading.X.tolist() == X
     assert (reading.y if y is None else reading.y.tolist()) == y
+
+
+def test_one_spectrum_to_predict_keeps_its_header_and_has_no_label(write):
+    reading = read_file(write("ID,852,850.0\nn1,2.5,1.5\n"), need_label=False, expect=["850", "852"])
+    assert (reading.X.tolist(), reading.y) == ([[1.5, 2.5]], None)
+    assert read_file(write("850,852\n1,2\n"), need_label=False, expect=["850", "852"]).X.tolist() == [[1, 2]]
 
 
 def test_a_libsvm_test_file_keeps_the_training_indices(write):

@@ -67,7 +67,9 @@ class Source:
         name = Path(self.path.stem) if self.path.suffix.lower() in _OPENERS else self.path
         if (suffix := name.suffix[1:].lower()) in (*FORMATS, "xls", "ods", "mat", "npy", "zip", "parquet"):
             return suffix
-        pairs = any(re.match(r"\s*[-+.\de]+\s+(\d+|qid):[^\s:,;]+(\s|$)", line) for line in self.head())
+        pairs = any(
+            re.match(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s+(\d+|qid):[^\s:,;]+(\s|$)", line) for line in self.head()
+        )
         return "libsvm" if pairs else "delimited"
 
 
@@ -227,7 +229,7 @@ def _libsvm(source: Source, account: Account) -> Arrays:
 
 
 def _npz(source: Source, account: Account) -> Arrays:
-    with np.lib.npyio.NpzFile(source.path, allow_pickle=False) as archive:
+    with source.path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if "indptr" in archive:
             return Arrays(sparse.csr_array(sparse.load_npz(source.path)), {})
         arrays = dict(archive)

@@ -8,6 +8,7 @@ from itertools import chain, pairwise, zip_longest
 
 import numpy as np
 
+from novikov_opt.data.arrays import Array
 from novikov_opt.data.files.table import Account, is_quantity, is_word, listed, number
 
 Rows = list[list[str]]
@@ -75,8 +76,9 @@ def find_header(
     account.say(f"header: {unit} {top + 1}" if header else "header: none")
     if not header:
         return None, top
+    # R writes no name over its row names, and NumPy writes its header as a comment.
     unnamed = [""] * (len(rows[top]) == usual_width(body) - 1 and any(row[-1] for row in body))
-    return unnamed + rows[top], top + 1  # R writes no name over its row names
+    return [*unnamed, rows[top][0].removeprefix("# "), *rows[top][1:]], top + 1
 
 
 def _below_title(rows: Rows, filled: list[int]) -> int:
@@ -92,8 +94,12 @@ def _below_title(rows: Rows, filled: list[int]) -> int:
     return filled[-1]
 
 
+@np.errstate(invalid="ignore")
 def _is_header(first: list[str], body: Rows, known: set[str]) -> bool | None:
     """Whether a row names the columns under it; None where it could as well be a sample."""
+    axis = {number(name) for name in known if is_quantity(name)}
+    if len(axis) > 1 and axis <= set(map(number, first)):
+        return True
     if not body:
         return not any(map(is_quantity, first))
     if len(first) == usual_width(body) - 1 and all(map(is_word, first)):
@@ -115,12 +121,13 @@ def _is_header(first: list[str], body: Rows, known: set[str]) -> bool | None:
         return None if words else False
     inner = values[1:-1] if len(values) > 5 else values[:3]  # a label may stand at either end
     steps = np.diff(inner, axis=0)
-    ordered = (steps > 0).all(0) | (steps < 0).all(0)
+    ordered: Array = np.asarray((steps > 0).all(0) | (steps < 0).all(0))
     even = ordered & (np.ptp(steps, axis=0) <= 0.05 * np.abs(steps[0]))
-    low, high = inner[:, 1:].min(1), inner[:, 1:].max(1)
+    low, high = np.fmin.reduce(inner[:, 1:], axis=1), np.fmax.reduce(inner[:, 1:], axis=1)
     far = np.mean(np.abs(inner[:, 0] - (low + high) / 2) > 3 * (high - low)) > 0.6 and len(body) > 2
-    counts = len(values) > 2 and even[0] and steps[0, 0] == 1 and values[0, 0] == 0 and not even[1:].any()
+    ruler = even[0] and not even[1:].any()
+    counts = ruler and len(values) > 2 and values[:2, 0].tolist() == [0, 1]
     alone = len(values) > 5 and ordered[0] and not ordered[1:].any()
-    if (alone and (even[0] or far)) or (ordered[0] and far and (words or len(values) > 5)):
+    if (ruler and len(values) > 5) or (ordered[0] and far and (words or len(values) > 5)):
         return True
     return None if words or counts or (ordered[0] and far) or (alone and len(values) > 12) else False

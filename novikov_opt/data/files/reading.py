@@ -20,7 +20,7 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.files import roles
 from novikov_opt.data.files.formats import Arrays, Source
 from novikov_opt.data.files.layout import LABEL_NAMES
-from novikov_opt.data.files.table import Account, Column, Table, find_all, listed, number
+from novikov_opt.data.files.table import Account, Column, Table, find_all, is_word, listed, number
 
 _Parts = tuple[Matrix, Array | None, list[str] | None, Array | None]  # X, y, names, groups
 
@@ -99,7 +99,8 @@ def read_file(
     """
     names = None if expect is None or isinstance(expect, int) else list(expect)
     count = expect if isinstance(expect, int) else len(names) if names else None
-    wanted = {name.casefold() for name in (roles.label_name(label), str(groups or ""), *(names or ()))}
+    words = filter(is_word, (roles.label_name(label), str(groups or "")))
+    wanted = {name.casefold() for name in (*words, *(names or ()))}
     source = Source(
         Path(path), encoding, format, header, separator, decimal, sheet, samples_in_columns, wanted
     )
@@ -117,8 +118,10 @@ def read_file(
         else:
             X, y, names, members = _from_arrays(content, request, given, account)
         if count is not None and X.shape[1] != count:
-            raise ValueError(f"there are {X.shape[1]} features, but {count} are expected; pass features=")
-    account.say(f"read: {X.shape[0]} samples × {X.shape[1]} features{', no labels' if y is None else ''}")
+            raise ValueError(
+                f"there are {X.shape[1]} features, but {count} are expected; pass label= or features="
+            )
+    account.say(f"read: {X.shape[0]} × {X.shape[1]} (samples × features){', no labels' if y is None else ''}")
     return Reading(
         X, y, tuple(names) if names else None, members, "\n".join(account.lines), (*account.cautions,)
     )
@@ -190,7 +193,8 @@ def _evident_label(
         if len(free) - len(reasons) == request.count:  # every column of numbers is needed as a feature
             spare = list(reasons)
     candidates, why = roles.label_candidates(table, spare)
-    if len(candidates) == 1:
+    # A label column that is only partly filled in must not stop a prediction.
+    if len(candidates) == 1 and (request.need_label or table.frame.iloc[:, candidates[0]].notna().all()):
         return candidates[0] + 1, why
     if request.need_label:
         raise roles.no_single_label(table, candidates)

@@ -4,8 +4,6 @@ import operator
 import re
 from collections import Counter
 
-import numpy as np
-
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import positions_in
 from novikov_opt.data.files.layout import LABEL_NAMES
@@ -38,22 +36,23 @@ def read_label(table: Table, label: Column, why: str, account: Account) -> tuple
         if y[-1].lower() in ("total", "sum", "mean", "average") and y[-1] not in y[:-1]:
             raise ValueError(f"{table.place(len(y) - 1, column)} holds {y[-1]}: remove this summary")
         classes = {str(cell).strip() for cell in table.frame.iloc[:, column].unique()}
-        folded = Counter(map(str.casefold, classes))
-        if twins := sorted(name for name in classes if folded[name.casefold()] > 1):
-            account.say(f"separate classes that differ only in letter case: {listed(twins)}", caution=True)
+        folded = Counter(name.casefold().rstrip(".") for name in classes)
+        if twins := sorted(name for name in classes if folded[name.casefold().rstrip(".")] > 1):
+            account.say(f"separate classes that are spelled almost alike: {listed(twins)}", caution=True)
     return column, y
 
 
 def label_candidates(table: Table, free: list[int]) -> tuple[list[int], str]:
     """The columns with the best claim to be the label, and that claim."""
-    free = sorted(set(free) - set(empty_columns(table)))
+    free = sorted(set(free) - set(table.empty_columns))
     names = [name.casefold() for name in table.names or [""] * table.width]
+    free = [i for i in free if not (names[i] and _IDENTIFIER.fullmatch(names[i]))]
     if named := [i for i in free if names[i] in LABEL_NAMES]:
         return named, "by its name"
     if table.label in free:
         return [table.label], "where this format keeps it"
     rows = len(table.frame)
-    text = [i for i in table.text_columns() if i in free]
+    text = [i for i in table.text_columns if i in free]
     repeating = [i for i in text if rows < 3 or table.frame.iloc[:, i].nunique() < rows]
     ends = [i for i in dict.fromkeys(free[:1] + free[-1:]) if i not in text and _like_classes(table, i)]
     if repeating:  # text may also be a trait, such as sex, in front of a numbered class
@@ -80,18 +79,14 @@ def no_single_label(table: Table, candidates: list[int]) -> ValueError:
     )
 
 
-def empty_columns(table: Table) -> list[int]:
-    return np.flatnonzero(table.frame.isna().to_numpy().all(0)).tolist()
-
-
 def non_features(table: Table, free: list[int]) -> dict[int, str]:
     """The columns that are no features unless the user asks for them, and why."""
-    reasons = dict.fromkeys(table.text_columns(), "text") | dict.fromkeys(empty_columns(table), "empty")
+    reasons = dict.fromkeys(table.text_columns, "text") | dict.fromkeys(table.empty_columns, "empty")
     if names := table.names:
         for i in free:
             if _IDENTIFIER.fullmatch(names[i]) and (names[i] or i == 0):
                 reasons[i] = "an identifier"
-        shapes = {i: re.sub(r"\d+([.,]\d+)?", "0", names[i]) for i in free if i not in reasons}
+        shapes = {i: re.sub(r"\d+([.,]\d+)?([eE][-+]\d+)?", "0", names[i]) for i in free if i not in reasons}
         for shape, count in Counter(shapes.values()).most_common(1):
             axis = positions_in([names[i] for i in shapes if shapes[i] == shape])
             # x1, x2, … only count the columns, and `age` beside them is a feature like any other.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,11 @@ class Table:
     def place(self, row: int, column: int) -> str:
         return f"{'column' if self.transposed else 'row'} {self.frame.index[row]}, {self.title(column)}"
 
+    @cached_property
+    def empty_columns(self) -> list[int]:
+        return np.flatnonzero(self.frame.isna().to_numpy().all(0)).tolist()
+
+    @cached_property
     def text_columns(self) -> list[int]:
         """The columns that hold mostly words. A few words among numbers are mistakes instead."""
 
@@ -120,9 +126,8 @@ class Table:
     def numbers(self, columns: Sequence[int]) -> Array:
         """Some columns as a matrix. The first cell that is no finite number is refused by its place."""
         part = self.frame.iloc[:, columns]
-        for name in part.select_dtypes(exclude=["number", "bool"]):
-            part = part.copy(deep=False)
-            part[name] = as_numbers(part[name], self.decimal)
+        if any(dtype.kind not in "biuf" for dtype in part.dtypes):
+            part = part.apply(as_numbers, decimal=self.decimal)
         values = np.ascontiguousarray(part.to_numpy(dtype=float))
         good = np.abs(values) < LARGEST
         if not good.all():
@@ -141,7 +146,9 @@ class Table:
         if values.dtype.kind in "biuf":
             missing = np.isnan(values)
         else:
-            words = distinct.to_series().fillna("").astype(str).str.strip().str.strip('"')
+            words = (
+                distinct.to_series().fillna("").astype(str).str.normalize("NFKC").str.strip().str.strip('"')
+            )
             missing = words.str.lower().isin(MISSING).to_numpy()
             parsed = as_numbers(words, self.decimal)
             values = parsed.to_numpy() if parsed.notna().all() else np.array(words.tolist())
@@ -153,7 +160,8 @@ class Table:
 def as_numbers(cells: Any, decimal: str) -> Any:
     import pandas as pd
 
-    if decimal == ",":  # swapped, so that a point, which may mark thousands, does not parse
+    if decimal == "," and cells.dtype.kind not in "biuf":
+        # Swapped, so that a point, which may mark thousands, does not parse.
         cells = cells.astype(str).str.translate(str.maketrans(",.", ".,"))
     return pd.to_numeric(cells, errors="coerce")
 
