@@ -1,1 +1,25 @@
-"""x"""
+"""Solvers. Give `solve` a name, or one of these objects to set its options."""
+
+from novikov_opt.solvers.methods.coordinate import Coordinate
+from novikov_opt.solvers.methods.cvxpy import CVXPY
+from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM, candidate_of
+from novikov_opt.solvers.methods.newton import Newton
+from novikov_opt.solvers.methods.osqp import OSQP
+from novikov_opt.solvers.methods.smo import SMO
+from novikov_opt.solvers.protocol import Context, Solver, SolverError
+from novikov_opt.solvers.registry import available
+
+__all__ = [
+    "CVXPY",
+    "LIBLINEAR",
+    "LIBSVM",
+    "OSQP",
+    "SMO",
+    "Context",
+    "Coordinate",
+    "Newton",
+    "Solver",
+    "SolverError",
+    "available",
+    "candidate_of",
+]

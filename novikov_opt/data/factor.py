@@ -1,0 +1,102 @@
+"""Solving with a positive semidefinite matrix: factor it once, never invert it."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg.blas import dtrsv
+
+from novikov_opt.data.arrays import EPS, Array, Matrix, dense
+
+Solve: TypeAlias = Callable[[Array], Array]
+
+
+def factor(M: Matrix) -> Solve:
+    """The map r ↦ M⁻¹r, for M dense, sparse, or a vector that stands for a diagonal.
+
+    A singular M has its diagonal raised just enough to factor, which makes the map approximate.
+    """
+    if M.ndim == 1:
+        return lambda r: (r.T / M).T
+    if sparse.issparse(M):
+        from scipy.sparse.linalg import splu
+
+        diagonal = M.diagonal()
+        raised = M + sparse.diags_array(np.where(diagonal > 0, 4 * EPS * diagonal, 1.0))
+        options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+        return splu(sparse.csc_array(raised), **options).solve
+    U = _cholesky(M).T
+
+    def solve(r: Array) -> Array:
+        # SciPy's BLAS threads fight NumPy's, and `dtrsv` never wakes them.
+        return dtrsv(U, dtrsv(U, r, trans=1)) if r.ndim == 1 else linalg.cho_solve((U, False), r)
+
+    return solve
+
+
+def _cholesky(M: Array) -> Array:
+    for lift in (0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3):
+        try:
+            return np.linalg.cholesky(M + np.diag(lift * M.diagonal() + 1e-300) if lift else M)
+        except np.linalg.LinAlgError:
+            continue
+    raise np.linalg.LinAlgError("a matrix that should be positive semidefinite is not")
+
+
+def root(M: Array) -> Array:
+    """R with RᵀR = M, and a row for each eigenvalue above rounding."""
+    scale = np.sqrt(np.where(M.diagonal() > 0, M.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(M / scale / scale[:, None])
+    kept = values > 8 * EPS * np.sqrt(len(M)) * values[-1]
+    return np.sqrt(values[kept])[:, None] * vectors[:, kept].T * scale
+
+
+def null_space(M: Matrix) -> Array:
+    """An orthonormal basis, in columns, of what a positive semidefinite M sends to zero."""
+    size = M.shape[0]
+    if size <= 1000 or not sparse.issparse(M):
+        values, basis = np.linalg.eigh(dense(M))
+        return basis[:, values <= 16 * EPS * values[-1]]
+    solve, width = factor(M + 1e-13 * M.max() * sparse.eye_array(size)), 8
+    while True:  # inverse iteration, on a block that grows until it holds more than the null space
+        basis = np.random.default_rng(0).normal(size=(size, width))
+        for _ in range(5):
+            basis = np.linalg.qr(solve(basis))[0]
+        values, rotation = np.linalg.eigh(basis.T @ (M @ basis))
+        null = values <= 16 * EPS * M.max()
+        if not null.all() or width == size:
+            return basis @ rotation[:, null]
+        width = min(4 * width, size)
+
+
+def require_semidefinite(M: Array, name: str) -> None:
+    """Refuse a matrix that is not symmetric and positive semidefinite, up to its own scale and precision."""
+    tolerance = rounding_of(M)
+    require_symmetric(M, name, tolerance)
+    allowed = tolerance * np.linalg.norm(M) + 1e-300
+    try:
+        np.linalg.cholesky(M + allowed * np.eye(len(M)))
+    except np.linalg.LinAlgError:
+        least = np.linalg.eigvalsh(M)[0]
+        raise ValueError(
+            f"{name} is not positive semidefinite: it has the negative eigenvalue {least:.4g}, "
+            f"and rounding explains no more than {-allowed:.1g}"
+        ) from None
+
+
+def require_symmetric(M: Array, name: str, tolerance: float) -> None:
+    allowed = tolerance * max(M.max(), -M.min())
+    for start in range(0, len(M), 512):
+        difference = np.abs(M[start : start + 512] - M[:, start : start + 512].T)
+        if difference.max() > allowed:
+            i, k = np.add(np.unravel_index(difference.argmax(), difference.shape), (start, 0))
+            raise ValueError(
+                f"{name} is not symmetric: entry ({i}, {k}) is {M[i, k]:.6g}, and ({k}, {i}) is {M[k, i]:.6g}"
+            )
+
+
+def rounding_of(M: Array) -> float:
+    """The relative error to expect in M: more if it was built in float32, which its values then show."""
+    with np.errstate(over="ignore"):
+        return 1e-5 if np.array_equal(M[:512], M[:512].astype(np.float32)) else 1e-10

@@ -1,0 +1,168 @@
+"""Where a decision function lives: among the features, or in a kernel's space.
+
+Both spaces work with signed multipliers αⱼ = gⱼλⱼ, and with u = Σ αⱼxⱼ.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import EPS, Array, Matrix, column_range, dense, equal_rows, stored
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.factor import Solve, root
+from novikov_opt.data.machine import require_memory
+from novikov_opt.decisions.base import Decision
+from novikov_opt.decisions.expansion import Expansion
+from novikov_opt.decisions.plane import Plane
+from novikov_opt.models.regulariser import Regulariser, Split
+from novikov_opt.models.repair import ZERO, orthogonal
+from novikov_opt.terms.blocks import Blocks, matrix_of, product_with
+from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.penalties import Penalty
+
+
+class Image(NamedTuple):
+    """What a coefficient vector gives, before any intercept."""
+
+    coef: Array
+    scores: Array
+    penalty: float
+    rounding: float  # how far rounding may have moved a score
+
+
+class FeatureSpace:
+    """f(x) = a·x, with any penalty."""
+
+    def __init__(self, data: Dataset, penalty: Penalty, intercept: bool) -> None:
+        self.data, self.size, self.intercept = data, data.X.shape[1], intercept
+        self.regulariser = Regulariser(penalty, data)
+        # Beside a free intercept, moving a column changes nothing but saves digits. Only a column far from
+        # zero is moved, and for those the subtraction is exact.
+        low, high = (data.low, data.high) if data.weights.all() else column_range(data.X[data.weights > 0])
+        middle = (low + high) / 2
+        self.centre = np.where(intercept & (np.abs(middle) > 8 * (high - low)), middle, 0.0)
+        self.spread = np.maximum(high - self.centre, self.centre - low)
+        self.reach = np.maximum(high, -low)
+
+    @cached_property
+    def rows(self) -> Matrix:
+        """X less `centre`."""
+        return self.data.X - self.centre if self.centre.any() else self.data.X
+
+    def image(self, coef: Array) -> Image:
+        rounding = 2 * EPS * float(self.reach @ np.abs(coef))
+        return Image(coef, self.data.X @ coef, self.regulariser.value(coef), rounding)
+
+    def split(self, signed: Array, coef: Array | None, shares: Array | None) -> tuple[Split, Image | None]:
+        """The penalty's conjugate at u."""
+        return self.regulariser.split(signed @ self.rows, coef, shares), None
+
+    def cancelling(self, signed: Array, split: Split, box: tuple[Array, Array]) -> Array | None:
+        """Multipliers near these for which u is zero in every column but for rounding, if there are any."""
+        left, size = np.abs(signed @ self.rows), np.abs(signed).sum() * self.spread
+        if np.all(left <= ZERO * size):
+            return signed
+        rows = np.flatnonzero(signed)
+        if np.any(left > 1e-5 * size) or len(rows) * self.size > 1e7:
+            return None
+        columns = np.column_stack([dense(self.rows[rows]), np.full(len(rows), float(self.intercept))])
+        moved = orthogonal(signed[rows], box[0][rows], box[1][rows], columns)
+        if moved is None or np.abs(moved).sum() < np.abs(signed).sum() / 2:
+            return None
+        return np.bincount(rows, moved, len(signed))
+
+    @property
+    def unpenalised(self) -> Matrix:
+        """The rows, along the directions that cost nothing."""
+        null = self.regulariser.null
+        require_memory(3 * len(self.data) * null.shape[1], "bounding a model with unpenalised directions")
+        return dense(self.rows @ null) if null.shape[1] else np.empty((len(self.data), 0))
+
+    def gram(self) -> Array:
+        """XQ⁻¹Xᵀ, for a definite Q."""
+        return gram_of(self.rows, self.regulariser.Q, self.regulariser.solve)
+
+    def decision(self, coef: Array, intercept: float) -> Decision:
+        return Plane(coef, intercept, self.data.classes)
+
+    def seconds(self) -> float:
+        return 1e-9 * stored(self.data.X)
+
+
+def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:
+    """XQ⁻¹Xᵀ, given the map r ↦ Q⁻¹r."""
+    require_memory(3 * X.shape[0] ** 2, f"the Gram matrix of {X.shape[0]} rows")
+    if Q.ndim == 2:
+        pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] * X.shape[1] // 2**22 + 1)
+        return np.hstack([X @ solve(dense(X[piece]).T) for piece in pieces if len(piece)])
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] < 10 * X.nnz:
+        X = X.toarray()
+    if Q.min() == Q.max():
+        return dense(X @ X.T) / Q[0]
+    X = X @ sparse.diags_array(Q**-0.5) if sparse.issparse(X) else X * Q**-0.5
+    return dense(X @ X.T)
+
+
+class KernelSpace:
+    """f(x) = Σ βⱼK(x, xⱼ), with the penalty ½‖f‖² = ½ βᵀKβ."""
+
+    def __init__(self, data: Dataset, kernel: Kernel) -> None:
+        self.data, self.size, self.kernel = data, len(data), kernel
+        self.unpenalised = np.empty((len(data), 0))
+
+    def blocks(self, dtype: Any = float) -> Blocks:
+        return self.kernel.blocks(self.data.X, self.kernel.points(self.data.X), dtype)
+
+    @cached_property
+    def exact(self) -> Blocks:
+        return self.blocks()
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return self.kernel.diagonal(self.data.X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "exact"}
+
+    def image(self, coef: Array) -> Image:
+        support = np.flatnonzero(coef)
+        scores = product_with(self.exact, np.arange(self.size), support, coef[support])
+        size = float(np.abs(self.diagonal) @ coef**2)
+        rounding = 4 * EPS * np.sqrt(size * self.diagonal[self.data.weights > 0].max(initial=0))
+        square = float(coef @ scores)
+        if square < -1e-4 * size:
+            raise ValueError(f"the kernel {self.kernel} is not positive semidefinite: βᵀKβ = {square:.4g}")
+        return Image(coef, scores, max(square, 0) / 2 + 2 * EPS * size, rounding)
+
+    def split(self, signed: Array, coef: Array | None, shares: Array | None) -> tuple[Split, Image | None]:
+        image = self.image(signed)
+        return Split(signed, np.empty(0), 1.0, image.penalty, 0.0), image
+
+    def cancelling(self, signed: Array, split: Split, box: tuple[Array, Array]) -> Array | None:
+        """These multipliers if their u is zero. Under a strictly definite kernel, only equal rows cancel."""
+        if split.conjugate > 8 * EPS * (np.sqrt(np.abs(self.diagonal)) @ np.abs(signed)) ** 2:
+            return None
+        left = np.abs(np.bincount(equal_rows(self.data.X), signed)).sum() if self.kernel.strict else 0
+        return signed if left <= ZERO * np.abs(signed).sum() else None
+
+    def gram(self) -> Array:
+        require_memory(3 * self.size**2, f"the Gram matrix of {self.size} rows")
+        K = matrix_of(self.exact, np.arange(self.size), np.arange(self.size))
+        return (K + K.T) / 2
+
+    @cached_property
+    def rows(self) -> Array:
+        """Coordinates of the rows in the kernel's space: L with LLᵀ = K."""
+        require_memory(6 * self.size**2, f"factoring the Gram matrix of {self.size} rows")
+        L = root(self.gram()).T
+        return L if L.size else np.zeros((self.size, 1))
+
+    def decision(self, coef: Array, intercept: float) -> Decision:
+        support, X = np.flatnonzero(coef), self.data.X
+        vectors = self.kernel.points(X)[support]
+        return Expansion(self.kernel, vectors, coef[support], intercept, self.data.classes, X.shape[1])
+
+    def seconds(self) -> float:
+        return 1e-10 * self.size * (3 * self.size + stored(self.data.X) / 20)

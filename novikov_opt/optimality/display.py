@@ -1,0 +1,22 @@
+"""Results show as a short table, in a terminal and in a notebook alike."""
+
+from html import escape
+
+
+class Tabular:
+    def summary(self) -> dict[str, str]:
+        """The rows of the table."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        rows = self.summary()
+        width = max(map(len, rows))
+        lines = [type(self).__name__, *(f"  {name:<{width}}  {value}" for name, value in rows.items())]
+        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align: left">{1}</{0}>'.format
+        rows = "".join(
+            f"<tr>{cell('th', escape(name))}{cell('td', escape(value))}</tr>" for name, value in self.summary().items()
+        )
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{type(self).__name__}</caption>{rows}</table>'

@@ -1,0 +1,79 @@
+"""The tuned solver for linear SVMs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array, dense
+from novikov_opt.models.base import Candidate, Model, vector
+from novikov_opt.models.spaces import FeatureSpace
+from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.solvers.numerics import band
+from novikov_opt.solvers.numerics.interior import interior_point
+from novikov_opt.solvers.numerics.program import Point, Program, bounded, candidate_at, is_capped, program_of, refusal, start_of
+from novikov_opt.solvers.numerics.systems import Features, is_small
+from novikov_opt.solvers.protocol import Context, Solver
+
+LARGEST = 15_000  # the side of the matrix that each step factors
+
+
+@dataclass(frozen=True)
+class Newton(Solver):
+    """Newton steps on a smoothed loss, an interior-point method near the margin, then an exact solve."""
+
+    def refusal(self, model: Model) -> str | None:
+        if (reason := refusal(model)) or (svm := primal_of(model)) is None:
+            return reason
+        if svm.kernel is not None:
+            return "it takes no kernel"
+        if min(svm.data.X.shape) > LARGEST:
+            return f"it needs at most {LARGEST:,} rows or at most that many features"
+        return None
+
+    def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
+        svm = primal_of(model)
+        assert svm is not None and isinstance(space := svm.space, FeatureSpace)
+        X = space.rows if isinstance(svm.live, slice) else space.rows[svm.live]
+        X = dense(X) if sparse.issparse(X) and is_small(X) else X
+        system = Features(X, space.regulariser, svm.intercept, np.zeros(space.size + 1))
+        steps = 0
+        for program in bounded(svm, program_of(svm, system), float(space.spread @ space.spread)):
+            for search in self._attempts(program, _start(svm, space, program, context.start)):
+                while True:
+                    try:
+                        z, alpha = next(search)
+                    except StopIteration as end:
+                        z, alpha = end.value
+                        break
+                    steps += 1
+                    coef = None if z is None else z[:-1]
+                    yield candidate_at(svm, coef, alpha, iterations=steps, progress=steps / (steps + 20))
+                coef = _snapped(z[:-1], space)
+                yield candidate_at(svm, coef, alpha, z[-1] - space.centre @ coef, iterations=steps, claim="solved")
+                if svm.hard and is_capped(program, alpha):
+                    break
+            else:
+                return
+
+    def _attempts(self, program: Program, start: Point | None) -> Iterator:
+        """The quick way, and then the one that keeps the most digits."""
+        yield band.solve(program, start)
+        careful = replace(program, system=replace(program.system, tall=program.system.size < 3000))
+        yield interior_point(careful, np.zeros(program.system.size), program.target, 1.0)
+
+
+def _start(svm: SVM, space: FeatureSpace, program: Program, start: Candidate | None) -> Point | None:
+    if start is None or (coef := vector(start.coef, space.size, "coef")) is None:
+        return None
+    b = (start.intercept or 0.0) + space.centre @ coef if svm.intercept else 0.0
+    return Point(np.append(coef, b), start_of(svm, program, start))
+
+
+def _snapped(coef: Array, space: FeatureSpace) -> Array:
+    """Under absolute values, a coefficient that moves no score is exactly zero."""
+    if space.regulariser.D is None:
+        return coef
+    effect = np.abs(coef) * space.spread
+    return np.where((effect < 1e-11 * effect.max()) & (np.abs(coef) < 1e-9 * np.abs(coef).max()), 0.0, coef)

@@ -1,0 +1,87 @@
+"""The tuned solver for kernel SVMs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from novikov_opt.data.arrays import EPS, equal_rows, positive
+from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.repair import balanced
+from novikov_opt.models.spaces import KernelSpace
+from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.solvers.numerics.decomposition import Decomposition, IllConditioned
+from novikov_opt.solvers.numerics.program import bounded, candidate_at, is_capped, program_of, refusal, start_of
+from novikov_opt.solvers.protocol import Context, Solver
+
+_EXACT = 2500  # rows near the margin up to which the last step is an exact solve
+
+
+@dataclass(frozen=True)
+class SMO(Solver):
+    """Decomposition with shrinking and a bounded cache: first in float32, then finished in float64.
+
+    Attributes:
+        cache_mb: The most memory for cached kernel rows, in megabytes.
+    """
+
+    cache_mb: float = 2000
+
+    def __post_init__(self) -> None:
+        positive(self.cache_mb, "cache_mb")
+
+    def refusal(self, model: Model) -> str | None:
+        if (reason := refusal(model)) or (svm := primal_of(model)) is None:
+            return reason
+        return None if svm.kernel else "it is for kernels other than the linear one"
+
+    def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
+        svm = primal_of(model)
+        assert svm is not None and isinstance(space := svm.space, KernelSpace)
+        if svm.hard and (conflict := _conflict(svm)):
+            yield conflict
+        index, size, steps = np.arange(len(svm.data))[svm.live], float(space.diagonal[svm.live].max()), 0
+        everything = np.arange(len(index))
+
+        def levelled(rows: np.ndarray, dtype: type, accuracy: float) -> Iterator[Candidate]:
+            block, noise = (space.exact, 2 * EPS) if dtype is np.float64 else (space.blocks(dtype), 3e-7)
+            for spread in state.descend(rows, block, dtype, accuracy, noise * size):
+                done = np.log(min(spread / 2, 1)) / np.log(context.tol)
+                yield candidate_at(svm, None, state.alpha, iterations=state.steps, progress=float(done))
+
+        for program in bounded(svm, program_of(svm, None), size):
+            alpha = start_of(svm, program, context.start)
+            alpha = np.zeros(len(index)) if alpha is None else balanced(alpha) if svm.intercept else alpha
+            state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), 1e6 * self.cache_mb, steps)
+            state.refresh(everything, space.exact)
+            rows, accuracy = everything, 1e-3
+            if len(index) > 500 and 1e-20 < size < 1e20:
+                with suppress(IllConditioned):
+                    yield from levelled(everything, np.float32, accuracy)
+                    rows = state.near(0.02 + 1e-5 * size * float(np.linalg.norm(state.alpha)))
+                state.refresh(rows, space.exact)
+            else:
+                yield from levelled(rows, np.float64, accuracy)
+            for accuracy in (context.tol, context.tol / 100, 1e-12):
+                if not (len(rows) <= _EXACT and state.finish(rows, space.exact)):
+                    yield from levelled(rows, np.float64, accuracy)
+                    if len(close := np.intersect1d(rows, state.near(1e-3))) <= _EXACT:
+                        state.finish(close, space.exact)
+                steps = state.steps
+                yield candidate_at(svm, None, state.alpha, iterations=steps, claim="solved")
+                if svm.hard and is_capped(program, state.alpha):
+                    break
+                state.refresh(rows := everything, space.exact)
+            else:
+                return
+
+
+def _conflict(svm: SVM) -> Candidate | None:
+    """Multipliers on two equal rows with opposite labels, which no margin can separate."""
+    kind, sides = equal_rows(svm.data.X), svm.data.signs * (svm.data.weights > 0)
+    positives, negatives = np.flatnonzero(sides > 0), np.flatnonzero(sides < 0)
+    shared, first, second = np.intersect1d(kind[positives], kind[negatives], return_indices=True)
+    if not len(shared):
+        return None
+    return Candidate(multipliers=np.bincount([positives[first[0]], negatives[second[0]]], minlength=len(kind)), claim="infeasible")

@@ -1,0 +1,51 @@
+"""Sequential minimal optimization on a Gram matrix that is held whole."""
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.data.compiled import compiled
+
+
+@compiled
+def optimise_pairs(
+    K: Array, slopes: Array, alpha: Array, low: Array, high: Array, accuracy: float, limit: int
+) -> int:
+    """Move weight between two rows at a time, chosen by second-order gain, until the slopes are level.
+
+    `slopes` and `alpha` change in place, and the steps are counted. A loop that finds a largest value also
+    finds its place by keeping that in the value's last bits, which lets the loop be vectorised.
+    """
+    size, place, barred = len(alpha), np.int64(0xFFFF), -1e300
+    diagonal = np.array([np.float64(K[k, k]) for k in range(size)])
+    rising = np.array([0.0 if alpha[k] < high[k] else barred for k in range(size)])
+    falling = np.array([0.0 if alpha[k] > low[k] else barred for k in range(size)])
+    tiny = 1e-12 * diagonal.max() + 1e-200
+    i = j = 0
+    step = 0.0
+    for count in range(limit):
+        first, second, top = K[i], K[j], np.int64(-(2**63))
+        for k in range(size):
+            slopes[k] -= step * (np.float64(first[k]) - np.float64(second[k]))
+            bits = np.float64(slopes[k] + rising[k]).view(np.int64)
+            top = max(top, ((bits ^ ((bits >> 63) & np.int64(2**63 - 1))) & ~place) | k)
+        i = top & place
+        first, level, own = K[i], slopes[i] + rising[i], diagonal[i]
+        top, spread = np.int64(0), np.int64(0)
+        for k in range(size):
+            fall = level - slopes[k] + falling[k]
+            fall = fall if fall > 0 else 0.0
+            bend = own + diagonal[k] - 2 * np.float64(first[k])
+            gain = fall * fall / (bend if bend > tiny else tiny)
+            top = max(top, (np.float64(gain).view(np.int64) & ~place) | k)
+            spread = max(spread, np.float64(fall).view(np.int64))
+        if np.int64(spread).view(np.float64) <= accuracy or count == limit - 1:
+            return count
+        j = top & place
+        up, down = high[i] - alpha[i], alpha[j] - low[j]
+        step = min((level - slopes[j]) / max(own + diagonal[j] - 2 * np.float64(first[j]), tiny), up, down)
+        alpha[i] = high[i] if step == up else alpha[i] + step
+        alpha[j] = low[j] if step == down else alpha[j] - step
+        for k in (i, j):
+            rising[k] = 0.0 if alpha[k] < high[k] else barred
+            falling[k] = 0.0 if alpha[k] > low[k] else barred
+    return limit

@@ -1,0 +1,371 @@
+"""Kernels. Each states how to compute a block of its matrix, and everything else follows from that."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import comb
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array, Matrix, checked_matrix, dense, positive, squared_norms
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.factor import require_semidefinite, require_symmetric, rounding_of
+from novikov_opt.data.machine import require_memory
+from novikov_opt.terms.blocks import Blocks, Index, inner_products, matrix_of, squared_distances
+from novikov_opt.terms.penalties import column_groups
+
+Width: TypeAlias = float | str
+WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
+
+
+class Kernel(ABC):
+    """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns."""
+
+    strict = False  # whether its matrix on distinct rows is always positive definite
+    precomputed = False
+
+    @abstractmethod
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        """The map from row numbers i and j to K(A[i], B[j]), at least as precise as `dtype`."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """Its formula."""
+
+    def fitted(self, data: Dataset) -> "Kernel":
+        """The kernel with any width taken from the data, after checking that it suits the data."""
+        return self
+
+    def diagonal(self, X: Matrix) -> Array:
+        """K(x, x) for each row."""
+        block = self.blocks(X, self.points(X))
+        pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] // 64 + 1)
+        return np.concatenate([block(piece, piece).diagonal() for piece in pieces])
+
+    def points(self, X: Matrix) -> Matrix:
+        """What stands for the training rows in a kernel expansion."""
+        return np.arange(X.shape[0], dtype=float)[:, None] if self.precomputed else X
+
+    def features(self, X: Matrix) -> Matrix:
+        """Rows φ(x) with K(x, y) = φ(x)·φ(y), for a kernel that has finitely many."""
+        raise ValueError(f"the kernel {self} has no finite list of features; Linear and Polynomial have")
+
+    def on(self, columns: Sequence[Any]) -> "Kernel":
+        """This kernel on some columns, given by number or name."""
+        return OnColumns(self, tuple(columns))
+
+    def __call__(self, A: Any, B: Any = None) -> Array:
+        """The matrix K(A, B). A width that comes from the data is taken from B."""
+        A = checked_matrix(A)
+        B = A if B is None else checked_matrix(B, A.shape[1])
+        block = self.fitted(Dataset(B, np.zeros(B.shape[0]))).blocks(A, self.points(B))
+        return matrix_of(block, np.arange(A.shape[0]), np.arange(B.shape[0]))
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return KernelSum((self, other)) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Kernel):
+            return KernelProduct((self, other))
+        return ScaledKernel(positive(other, "a kernel's multiple"), self)
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # so that a NumPy number times a kernel comes here
+
+
+def _width(value: Width, data: Dataset, name: str, power: float = 1.0) -> float:
+    """A number as it is; 1/n for "auto"; for "scale", 1/(n·var Xᵖᵒʷᵉʳ) with the rows weighted."""
+    X, size, share = data.X, data.X.shape[1], data.weights / data.weights.sum()
+    if not isinstance(value, str):
+        return positive(value, name)
+    if value == "auto":
+        return 1 / size
+    if value != "scale":
+        raise ValueError(f"{name} must be a positive number, 'scale' or 'auto', not {value!r}")
+    mean = (share @ X).mean()
+    square = share @ squared_norms(X) / size
+    variance = square - mean**2
+    if variance < 1e-3 * square:  # the difference has lost digits
+        variance = share @ squared_norms(dense(X) - mean) / size
+    return float(1 / (size * variance**power)) if variance > 1e-28 * square else 1.0
+
+
+def _shown(value: Width) -> str:
+    return "γ" if isinstance(value, str) else f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """x·y."""
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        return inner_products(A, B, dtype)
+
+    def features(self, X: Matrix) -> Matrix:
+        return X
+
+    def __str__(self) -> str:
+        return "x·y"
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """(gamma·x·y + coef0)^degree."""
+
+    degree: int = 3
+    gamma: Width = "scale"
+    coef0: float = 1.0
+
+    def fitted(self, data: Dataset) -> Kernel:
+        if positive(self.degree, "the polynomial kernel's degree", zero=True) % 1:
+            raise ValueError(f"the polynomial kernel's degree must be a whole number, not {self.degree}")
+        coef0 = positive(self.coef0, "for the polynomial kernel to be semidefinite, coef0", zero=True)
+        gamma = _width(self.gamma, data, "gamma")
+        if self.degree * np.log10(gamma * data.reach @ data.reach + coef0 + 1) > 150:
+            raise ValueError(f"the kernel {self} overflows on this data; scale the data or lower gamma")
+        return Polynomial(int(self.degree), gamma, coef0)
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        products = inner_products(A, B, dtype)
+
+        def block(i: Index, j: Index) -> Array:
+            base = float(self.gamma) * products(i, j) + self.coef0
+            power = np.ones_like(base)
+            for _ in range(self.degree):  # far faster than pow
+                power *= base
+            return power
+
+        return block
+
+    def features(self, X: Matrix) -> Matrix:
+        from scipy.special import gammaln
+        from sklearn.preprocessing import PolynomialFeatures
+
+        count = comb(X.shape[1] + self.degree, self.degree)
+        require_memory(float(count) * (X.shape[0] + X.shape[1]), f"listing {count} monomials")
+        monomials = PolynomialFeatures(self.degree)
+        values = monomials.fit_transform(dense(X) * float(self.gamma) ** 0.5)
+        rest = self.degree - monomials.powers_.sum(1)
+        ways = gammaln(self.degree + 1) - gammaln(rest + 1) - gammaln(monomials.powers_ + 1).sum(1)
+        return values * np.sqrt(np.exp(ways).round() * self.coef0**rest)
+
+    def __str__(self) -> str:
+        return f"({_shown(self.gamma)} x·y + {self.coef0:g})^{self.degree}"
+
+
+class _Radial(Kernel):
+    """A function of the distance between two rows, which is 1 at distance 0."""
+
+    strict = True
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+
+@dataclass(frozen=True)
+class RBF(_Radial):
+    """exp(−gamma·‖x − y‖²). The default width is scikit-learn's, 1/(n·var X), with the rows weighted."""
+
+    gamma: Width = "scale"
+
+    def fitted(self, data: Dataset) -> Kernel:
+        return RBF(_width(self.gamma, data, "gamma"))
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        exponents = squared_distances(A, B, -float(self.gamma), dtype)
+        return lambda i, j: np.exp(block := exponents(i, j), out=block)
+
+    def __str__(self) -> str:
+        return f"exp(−{_shown(self.gamma)} ‖x − y‖²)"
+
+
+@dataclass(frozen=True)
+class Potential(_Radial):
+    """1/(1 + alpha·‖x − y‖²)."""
+
+    alpha: Width = "scale"
+
+    def fitted(self, data: Dataset) -> Kernel:
+        return Potential(_width(self.alpha, data, "alpha"))
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        distances = squared_distances(A, B, float(self.alpha), dtype)
+        return lambda i, j: 1 / (1 + distances(i, j))
+
+    def __str__(self) -> str:
+        return f"1/(1 + {_shown(self.alpha)} ‖x − y‖²)"
+
+
+@dataclass(frozen=True)
+class Laplacian(_Radial):
+    """exp(−gamma·‖x − y‖₁). The default width is 1/(n·std X)."""
+
+    gamma: Width = "scale"
+
+    def fitted(self, data: Dataset) -> Kernel:
+        return Laplacian(_width(self.gamma, data, "gamma", power=0.5))
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        from scipy.spatial.distance import cdist
+
+        if sparse.issparse(A) and sparse.issparse(B):
+            from sklearn.metrics.pairwise import manhattan_distances
+
+            return lambda i, j: np.exp(-float(self.gamma) * manhattan_distances(A[i], B[j]))
+        return lambda i, j: np.exp(-float(self.gamma) * cdist(dense(A[i]), dense(B[j]), "cityblock"))
+
+    def __str__(self) -> str:
+        return f"exp(−{_shown(self.gamma)} ‖x − y‖₁)"
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """The data's X is the Gram matrix. To predict, give the kernel between new rows and training rows."""
+
+    precomputed = True
+
+    def fitted(self, data: Dataset) -> Kernel:
+        if data.X.shape[0] != data.X.shape[1]:
+            raise ValueError(f"a precomputed kernel must be square, not {data.X.shape}")
+        if len(data) > WHOLE_SPECTRUM and not sparse.issparse(data.X):
+            require_symmetric(data.X, "the precomputed kernel", rounding_of(data.X))
+        return _tested(self, data, "the precomputed kernel")
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        rows, columns = np.arange(A.shape[0]), B[:, 0].astype(int)
+        return lambda i, j: dense(A[np.ix_(rows[i], columns[j])])
+
+    def __str__(self) -> str:
+        return "the given matrix"
+
+
+@dataclass(frozen=True)
+class CustomKernel(Kernel):
+    """Your own kernel: `function(A, B)` returns the matrix between the rows of A and those of B.
+
+    It may be called from several threads at once.
+    """
+
+    function: Callable[[Any, Any], Any]
+
+    def fitted(self, data: Dataset) -> Kernel:
+        return _tested(self, data, f"the kernel {self}")
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        def block(i: Index, j: Index) -> Array:
+            left, right = A[i], B[j]
+            values = np.array(dense(self.function(left, right)), float)
+            if values.shape != (shape := (left.shape[0], right.shape[0])):
+                raise ValueError(f"the kernel {self} gave shape {values.shape}, where {shape} was due")
+            if not np.isfinite(values).all():
+                raise ValueError(f"the kernel {self} gave a value that is not finite")
+            return values
+
+        return block
+
+    def __str__(self) -> str:
+        return f"{getattr(self.function, '__name__', 'function')}(x, y)"
+
+
+def _tested(kernel: Kernel, data: Dataset, name: str) -> Kernel:
+    """Test the spectrum: whole, or for many rows in random principal blocks that cover the diagonal."""
+    block, rows = kernel.blocks(data.X, kernel.points(data.X)), np.arange(len(data))
+    pieces = [rows]
+    if len(data) > WHOLE_SPECTRUM:
+        pieces = np.array_split(np.random.default_rng(0).permutation(rows), len(data) // 1000)
+        name = f"{name}, on a sample of its rows,"
+    for piece in pieces:
+        require_semidefinite(block(piece, piece), name)
+    return kernel
+
+
+@dataclass(frozen=True)
+class _Combination(Kernel):
+    parts: tuple[Kernel, ...]
+
+    def __post_init__(self) -> None:
+        if len({part.precomputed for part in self.parts}) > 1:
+            raise ValueError("a precomputed kernel combines only with other precomputed kernels")
+        vars(self).update(precomputed=self.parts[0].precomputed)
+
+    def fitted(self, data: Dataset) -> Kernel:
+        return replace(self, parts=tuple(part.fitted(data) for part in self.parts))
+
+
+@dataclass(frozen=True)
+class KernelSum(_Combination):
+    @property
+    def strict(self) -> bool:  # type: ignore[override]
+        return any(part.strict for part in self.parts)
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        first, *others = (part.blocks(A, B, dtype) for part in self.parts)
+        return lambda i, j: sum((block(i, j) for block in others), first(i, j))
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.parts))
+
+
+@dataclass(frozen=True)
+class KernelProduct(_Combination):
+    @property
+    def strict(self) -> bool:  # type: ignore[override]
+        return all(part.strict for part in self.parts)
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        first, second = (part.blocks(A, B, dtype) for part in self.parts)
+        return lambda i, j: first(i, j) * second(i, j)
+
+    def __str__(self) -> str:
+        return " · ".join(f"({part})" for part in self.parts)
+
+
+@dataclass(frozen=True)
+class ScaledKernel(Kernel):
+    multiple: float
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        vars(self).update(strict=self.kernel.strict, precomputed=self.kernel.precomputed)
+
+    def fitted(self, data: Dataset) -> Kernel:
+        return ScaledKernel(self.multiple, self.kernel.fitted(data))
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        block = self.kernel.blocks(A, B, dtype)
+        return lambda i, j: self.multiple * block(i, j)
+
+    def __str__(self) -> str:
+        return f"{self.multiple:.4g} ({self.kernel})"
+
+
+@dataclass(frozen=True)
+class OnColumns(Kernel):
+    kernel: Kernel
+    columns: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        vars(self).update(precomputed=self.kernel.precomputed)
+
+    def fitted(self, data: Dataset) -> Kernel:
+        (columns,) = column_groups([self.columns], data)
+        view = Dataset(data.X[:, columns], data.y, data.weights, feature_names=np.array(data.names)[columns])
+        return OnColumns(self.kernel.fitted(view), tuple(columns.tolist()))
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        columns = list(self.columns)
+        return self.kernel.blocks(A[:, columns], B if self.precomputed else B[:, columns], dtype)
+
+    def __str__(self) -> str:
+        return f"[{self.kernel} on {len(self.columns)} columns]"
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    """A kernel as it is, and a plain function as a `CustomKernel`."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel) and not isinstance(kernel, type):
+        return CustomKernel(kernel)
+    raise TypeError(f"a kernel is a term such as RBF(gamma=0.1), or a function, not {kernel!r}")

@@ -1,0 +1,212 @@
+"""Penalties on the coefficients a.
+
+A built-in penalty is ½‖Da‖², or a sum of norms of pieces of Da. Its matrix D gives its value, its CVXPY
+form and its conjugate, so a new term states only D and a formula.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array, Matrix, as_matrix, column_range, dense, positive
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.factor import require_semidefinite, root
+from novikov_opt.data.machine import require_memory
+from novikov_opt.terms.graphs import Chain, Neighbours
+
+
+class Penalty:
+    """A penalty. Penalties add, and take positive multiples: `Ridge() + 100 * Smoothness()`."""
+
+    formula = ""
+    note = ""  # what the formula's symbols mean
+
+    @property
+    def terms(self) -> tuple[tuple[float, "Penalty"], ...]:
+        """Each term with its weight."""
+        return ((1.0, self),)
+
+    def __add__(self, other: "Penalty") -> "Penalty":
+        return PenaltySum(self.terms + other.terms) if isinstance(other, Penalty) else NotImplemented
+
+    def __mul__(self, multiple: float) -> "Penalty":
+        multiple = positive(multiple, "a penalty's multiple", zero=True)
+        return PenaltySum(tuple((multiple * weight, term) for weight, term in self.terms if multiple))
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # so that a NumPy number times a penalty comes here
+
+
+@dataclass(frozen=True, repr=False)
+class PenaltySum(Penalty):
+    parts: tuple[tuple[float, Penalty], ...]
+
+    @property
+    def terms(self) -> tuple[tuple[float, Penalty], ...]:
+        return self.parts
+
+    def __repr__(self) -> str:
+        parts = (f"{term!r}" if weight == 1 else f"{weight:g} * {term!r}" for weight, term in self.parts)
+        return " + ".join(parts) or "None"
+
+
+class SquaredPenalty(Penalty):
+    """½‖Da‖²."""
+
+    def operator(self, data: Dataset) -> Matrix:
+        """D, or a vector for a diagonal D."""
+        raise NotImplementedError
+
+
+class NormPenalty(Penalty):
+    """The sum of the Euclidean norms of pieces of Da."""
+
+    share = "Dᵀs"  # its part of the dual's equality
+    dual_norm = "‖s‖∞"
+
+    def operator(self, data: Dataset) -> Matrix:
+        """D."""
+        raise NotImplementedError
+
+    def pieces(self, rows: int) -> Array:
+        """The piece, counted from 0, of each row of D. By default each row is its own."""
+        return np.arange(rows)
+
+
+@dataclass(frozen=True)
+class Ridge(SquaredPenalty):
+    """½‖a‖²."""
+
+    formula = "½‖a‖²"
+
+    def operator(self, data: Dataset) -> Matrix:
+        return np.ones(data.X.shape[1])
+
+
+@dataclass(frozen=True)
+class Smoothness(SquaredPenalty):
+    """½ aᵀBa, half the sum of the squared first or second differences between neighbours."""
+
+    graph: Neighbours = Chain()
+    order: int = 1
+    formula = "½ aᵀBa"
+
+    def __post_init__(self) -> None:
+        if self.order not in (1, 2):
+            raise ValueError(f"the order of the differences is 1 or 2, not {self.order!r}")
+        kind = "first" if self.order == 1 else "second"
+        vars(self).update(note=f"aᵀBa sums the squared {kind} differences on {neighbours(self.graph)}")
+
+    def operator(self, data: Dataset) -> Matrix:
+        if self.order == 1:
+            return self.graph.differences(data.X.shape[1], data.positions, 0.5)
+        return self.graph.second_differences(data.X.shape[1], data.positions)
+
+    def matrix(self, data: Dataset) -> Matrix:
+        """B."""
+        D = self.operator(data)
+        return D.T @ D
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quadratic(SquaredPenalty):
+    """½ aᵀMa, for any positive semidefinite `matrix` M. A vector stands for a diagonal."""
+
+    matrix: Any
+    formula = "½ aᵀMa"
+    note = "M is the given matrix"
+
+    def operator(self, data: Dataset) -> Matrix:
+        size, shape = data.X.shape[1], np.shape(self.matrix)
+        if shape not in ((size,), (size, size)):
+            raise ValueError(f"the quadratic penalty's matrix has shape {shape}, for {size} features")
+        if len(shape) == 1:
+            diagonal = np.asarray(self.matrix, float)
+            if not np.all((diagonal >= 0) & (diagonal < np.inf)):
+                raise ValueError("the quadratic penalty's diagonal must be finite and not negative")
+            return np.sqrt(diagonal)
+        require_memory(5 * size**2, "factoring the quadratic penalty's matrix")
+        M = dense(as_matrix(self.matrix))
+        column_range(M, "the quadratic penalty's matrix")
+        require_semidefinite(M, "the quadratic penalty's matrix")
+        return root((M + M.T) / 2)
+
+    def __repr__(self) -> str:
+        return f"Quadratic(shape {np.shape(self.matrix)})"
+
+
+@dataclass(frozen=True)
+class L1(NormPenalty):
+    """‖a‖₁."""
+
+    formula = "‖a‖₁"
+    share = "s"
+
+    def operator(self, data: Dataset) -> Matrix:
+        return sparse.eye_array(data.X.shape[1], format="csr")
+
+
+@dataclass(frozen=True)
+class TotalVariation(NormPenalty):
+    """Σ |aᵢ − aₖ| over neighbours."""
+
+    graph: Neighbours = Chain()
+    formula = "‖Da‖₁"
+
+    def __post_init__(self) -> None:
+        vars(self).update(note=f"Da lists the differences between neighbours on {neighbours(self.graph)}")
+
+    def operator(self, data: Dataset) -> Matrix:
+        return self.graph.differences(data.X.shape[1], data.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLasso(NormPenalty):
+    """Σ ‖a_G‖ over `groups`, each a list of column numbers or names. Groups may overlap."""
+
+    groups: Sequence[Sequence[Any]]
+    formula = "Σₖ ‖Gₖa‖"
+    note = "Gₖ picks the coefficients of group k"
+    share = "Σₖ Gₖᵀsₖ"
+    dual_norm = "maxₖ ‖sₖ‖"
+
+    def operator(self, data: Dataset) -> Matrix:
+        columns = np.concatenate(column_groups(self.groups, data))
+        return sparse.eye_array(data.X.shape[1], format="csr")[columns]
+
+    def pieces(self, rows: int) -> Array:
+        return np.repeat(np.arange(len(self.groups)), [len(group) for group in self.groups])
+
+
+@dataclass(frozen=True)
+class CustomPenalty(Penalty):
+    """Your own penalty: `function` maps the CVXPY vector a to a convex scalar."""
+
+    function: Callable[[Any], Any]
+    name: str = ""
+    formula = "h(a)"
+
+    def __post_init__(self) -> None:
+        name = self.name or getattr(self.function, "__name__", "function")
+        vars(self).update(name=name, note=f"h is the penalty {name!r}")
+
+
+def neighbours(graph: Any) -> Neighbours:
+    if not isinstance(graph, Neighbours):
+        raise TypeError(f"the graph must be a Chain(), a Grid(...) or a Graph(pairs), not {graph!r}")
+    return graph
+
+
+def column_groups(groups: Sequence[Sequence[Any]], data: Dataset) -> list[Array]:
+    """Groups of column numbers or names, as arrays of numbers."""
+    if not len(groups) or any(np.ndim(group) != 1 or not len(group) for group in groups):
+        raise ValueError("columns come in lists that are not empty, and groups as in [[0, 1], [2, 3, 4]]")
+    numbers: dict[Any, int] = {name: i for i, name in enumerate(data.names)}
+    numbers |= {i: i for i in range(data.X.shape[1])}
+    try:
+        return [np.array([numbers[column] for column in group]) for group in groups]
+    except KeyError as error:
+        raise ValueError(f"the data has no column {error} among its {data.X.shape[1]}") from None
