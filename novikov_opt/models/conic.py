@@ -32,7 +32,9 @@ class Conic(NamedTuple):
         data, _, inverse = problem.get_problem_data("CLARABEL")
         size = len(data["c"])
         P = sparse.csr_array(data.get("P", (size, size)))
-        return Conic(P, data["c"], sparse.csr_array(data["A"]), data["b"], data["dims"], inverse[-1]["offset"])
+        return Conic(
+            P, data["c"], sparse.csr_array(data["A"]), data["b"], data["dims"], inverse[-1]["offset"]
+        )
 
 
 def assess(form: Conic, candidate: Candidate) -> tuple[Witness, Witness | None]:

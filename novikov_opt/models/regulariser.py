@@ -94,7 +94,9 @@ class Regulariser:
     def _metric(self) -> Matrix:
         if not self._absorbs:
             return self.Q
-        return self._absorbs * (self.D.T @ self.D) + (sparse.diags_array(self.Q) if self.R is None else self.Q)
+        return self._absorbs * (self.D.T @ self.D) + (
+            sparse.diags_array(self.Q) if self.R is None else self.Q
+        )
 
     @cached_property
     def null(self) -> Matrix:

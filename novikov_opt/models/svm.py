@@ -10,7 +10,16 @@ import numpy as np
 from novikov_opt.data.arrays import EPS, Array, positive
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models import conic, svm_text
-from novikov_opt.models.base import NO_LOWER, NO_UPPER, Candidate, Form, Model, Witness, require_dataset, vector
+from novikov_opt.models.base import (
+    NO_LOWER,
+    NO_UPPER,
+    Candidate,
+    Form,
+    Model,
+    Witness,
+    require_dataset,
+    vector,
+)
 from novikov_opt.models.repair import balanced, best_intercept, orthogonal
 from novikov_opt.models.spaces import FeatureSpace, Image, KernelSpace
 from novikov_opt.models.statement import Statement
@@ -84,7 +93,10 @@ class SVM(Model):
         """The bounds on the signed multipliers gλ."""
         costs, signs = self.costs, self.data.signs
         with np.errstate(invalid="ignore"):
-            ends = [signs * costs * end if end else np.zeros(len(costs)) for end in (self.loss.lower, self.loss.upper)]
+            ends = [
+                signs * costs * end if end else np.zeros(len(costs))
+                for end in (self.loss.lower, self.loss.upper)
+            ]
         return np.fmin(np.fmin(*ends), 0), np.fmax(np.fmax(*ends), 0)
 
     @cached_property
@@ -150,7 +162,11 @@ class SVM(Model):
         split, image = self.space.split(signed, coef, shares)
         feasible = signs * signed + 0.0
         repaired = float(np.abs(feasible - multipliers).max() / (np.abs(multipliers).max() or 1.0))
-        if self.hard and feasible.any() and (ray := self.space.cancelling(signed, split, self.box)) is not None:
+        if (
+            self.hard
+            and feasible.any()
+            and (ray := self.space.cancelling(signed, split, self.box)) is not None
+        ):
             # The same mixture of each class's rows is one point, so λ can grow without end.
             ray = np.abs(ray) / np.abs(ray).sum() * (2 if self.intercept else 1)
             return Witness(np.inf, Candidate(multipliers=ray), repaired=repaired), image
@@ -167,8 +183,11 @@ class SVM(Model):
         slopes = np.clip(multipliers[self.live] / costs, self.loss.lower, self.loss.upper)
         return float(costs @ self.loss.dual_value(slopes))
 
-    def _loss(self, margins: Array) -> float:
-        return 0.0 if self.hard else float((self.costs[self.live] * self.loss.value(margins[self.live])).sum())
+    def loss_at(self, margins: Array) -> float:
+        """C Σ wℓ at these margins."""
+        return (
+            0.0 if self.hard else float((self.costs[self.live] * self.loss.value(margins[self.live])).sum())
+        )
 
     def _upper(self, image: Image, given: float | None) -> Witness:
         """The objective at a feasible point, with each margin taken at the worse end of its rounding."""
@@ -182,7 +201,7 @@ class SVM(Model):
         rounding = image.rounding + 2 * EPS * abs(b)
         safe = margins - rounding
         violation = conic.violation(self.constraints, image.coef, b) if self.constraints else 0.0
-        value, stretch, repaired = image.penalty + self._loss(safe), 1.0, 0.0
+        value, stretch, repaired = image.penalty + self.loss_at(safe), 1.0, 0.0
         if self.hard:
             least = float(safe[live].min())
             repaired = max(0.0, 1 - least)
@@ -195,17 +214,18 @@ class SVM(Model):
             hair = (safe < 1) & (safe > 1 - 1e-5)
             if self.costs[hair] @ (1 - safe[hair]) > 1e-8 * value:
                 trial = (1 + 4 * EPS) / float(safe[hair].min())
-                if self._penalty(image, trial) + self._loss(trial * safe) < value:
+                if self.penalty_at(image, trial) + self.loss_at(trial * safe) < value:
                     stretch = trial
         if stretch != 1:
-            value = self._penalty(image, stretch) + self._loss(stretch * safe)
+            value = self.penalty_at(image, stretch) + self.loss_at(stretch * safe)
         if self.loss.lower:  # a loss that also rises with the margin
-            value = max(value, self._penalty(image, stretch) + self._loss(stretch * (margins + rounding)))
+            value = max(value, self.penalty_at(image, stretch) + self.loss_at(stretch * (margins + rounding)))
         point = Candidate(coef=stretch * image.coef, intercept=stretch * b)
         value = np.inf if violation > conic.FEASIBLE else value
         return Witness(value, point, {"primal_feasibility": violation}, repaired, work=stretch * margins)
 
-    def _penalty(self, image: Image, stretch: float) -> float:
+    def penalty_at(self, image: Image, stretch: float) -> float:
+        """The penalty at a multiple of the coefficients."""
         if isinstance(self.space, KernelSpace):
             return stretch**2 * image.penalty
         return self.space.regulariser.value(stretch * image.coef)
@@ -221,7 +241,7 @@ class SVM(Model):
         if self.needs_conic or lower.point is None:
             return {}
         multipliers, margins = lower.point.multipliers, upper.work
-        slackness = self._loss(margins) + float(multipliers @ margins) - self._dual_loss(multipliers)
+        slackness = self.loss_at(margins) + float(multipliers @ margins) - self._dual_loss(multipliers)
         return {"stationarity": upper.value - lower.value - slackness, "complementarity": slackness}
 
     def floor(self, lower: Witness, upper: Witness) -> float:
@@ -245,14 +265,18 @@ class SVMDual(Model):
 
     def __post_init__(self) -> None:
         space = self.primal.space
-        has_gram = isinstance(space, KernelSpace) or (space.regulariser.definite and space.regulariser.D is None)
+        has_gram = isinstance(space, KernelSpace) or (
+            space.regulariser.definite and space.regulariser.D is None
+        )
         if self.form not in ("auto", "gram", "factored"):
             raise ValueError(f"the dual's form is 'auto', 'gram' or 'factored', not {self.form!r}")
         if self.form == "gram" and not has_gram:
             raise ValueError("only a positive definite quadratic penalty has a Gram matrix; use 'factored'")
         if self.form == "auto":
             wide = space.size >= len(self.data) and len(self.data) <= 5000
-            vars(self).update(form="gram" if isinstance(space, KernelSpace) or (has_gram and wide) else "factored")
+            vars(self).update(
+                form="gram" if isinstance(space, KernelSpace) or (has_gram and wide) else "factored"
+            )
         vars(self).update(needs_conic=self.primal.needs_conic)
 
     @property
@@ -266,7 +290,11 @@ class SVMDual(Model):
         return svm_text.dual(self.primal, self.form)
 
     def no_cvxpy_form(self) -> str | None:
-        return "with constraints or your own terms, only the primal has a closed form" if self.needs_conic else None
+        return (
+            "with constraints or your own terms, only the primal has a closed form"
+            if self.needs_conic
+            else None
+        )
 
     def formulate(self) -> Form:
         return dual_form(self.primal, self.form)

@@ -28,7 +28,9 @@ def primal_form(model: "SVM") -> Form:
     X = model.data.X if isinstance(space, FeatureSpace) else space.rows
     a = cp.Variable(X.shape[1], name="a")
     b = cp.Variable(name="b") if model.intercept else cp.Constant(0.0)
-    total, splits = space.regulariser.expression(a) if isinstance(space, FeatureSpace) else (cp.sum_squares(a) / 2, [])
+    total, splits = (
+        space.regulariser.expression(a) if isinstance(space, FeatureSpace) else (cp.sum_squares(a) / 2, [])
+    )
     margins = cp.multiply(model.data.signs[live], X[live] @ a + b)
     if model.hard:
         rules = [margins >= 1]
@@ -64,11 +66,17 @@ def dual_form(model: "SVM", form: str) -> Form:
         rules.append(multipliers <= loss.upper * costs)
     if model.intercept:
         rules.append(cp.sum(signed) == 0)
-    total = cp.sum(multipliers) if model.hard else costs @ loss.dual_expression(cp.multiply(1 / costs, multipliers))
+    total = (
+        cp.sum(multipliers)
+        if model.hard
+        else costs @ loss.dual_expression(cp.multiply(1 / costs, multipliers))
+    )
 
     shares = link = None
     if form == "gram":
-        total -= cp.quad_form(multipliers, cp.psd_wrap(space.gram()[live][:, live] * np.outer(signs, signs))) / 2
+        total -= (
+            cp.quad_form(multipliers, cp.psd_wrap(space.gram()[live][:, live] * np.outer(signs, signs))) / 2
+        )
     elif not isinstance(space, FeatureSpace):
         total -= cp.sum_squares(space.rows[live].T @ signed) / 2
     else:

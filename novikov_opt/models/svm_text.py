@@ -42,7 +42,9 @@ def dual(model: "SVM", form: str) -> Statement:
         objective += " − ½‖Σⱼ gⱼλⱼφⱼ‖²"
         definitions.append("φⱼ·φₖ = K(xⱼ, xₖ)")
     elif form == "gram" and not model.needs_conic:
-        objective += " − ½ ΣⱼΣₖ gⱼgₖλⱼλₖ " + ("K(xⱼ, xₖ)" if model.kernel else "xⱼ·xₖ" if ridge else "xⱼᵀQ⁻¹xₖ")
+        objective += " − ½ ΣⱼΣₖ gⱼgₖλⱼλₖ " + (
+            "K(xⱼ, xₖ)" if model.kernel else "xⱼ·xₖ" if ridge else "xⱼᵀQ⁻¹xₖ"
+        )
     else:
         shares = []
         if squares:
@@ -72,7 +74,10 @@ def lagrangian(model: "SVM") -> Statement:
     if model.hard:
         lines = [f"{penalty} + Σⱼ λⱼ(1 − {margin})", "λⱼ ≥ 0"]
     elif model.loss == Hinge():
-        lines = [f"{penalty} + C Σⱼ {_weight(model)}δⱼ + Σⱼ λⱼ(1 − δⱼ − {margin}) − Σⱼ νⱼδⱼ", "λⱼ ≥ 0,  νⱼ ≥ 0"]
+        lines = [
+            f"{penalty} + C Σⱼ {_weight(model)}δⱼ + Σⱼ λⱼ(1 − δⱼ − {margin}) − Σⱼ νⱼδⱼ",
+            "λⱼ ≥ 0,  νⱼ ≥ 0",
+        ]
     else:
         lines = [f"{penalty} + C Σⱼ {_weight(model)}ℓ(mⱼ) + Σⱼ λⱼ(mⱼ − {margin})"]
     lines += ["(a, b) ∈ S"] if model.constraints else []

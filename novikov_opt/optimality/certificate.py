@@ -97,4 +97,6 @@ def judge(model: Model, lower: Witness, upper: Witness, tol: float, *, as_given:
     else:
         status = Status.FAILED if (lower if model.maximises else upper).point is None else Status.STOPPED
     residuals = {name: float(value) for name, value in residuals.items()}
-    return Certificate(status, float(lower.value), float(upper.value), float(gap), residuals, basis, tol, floor)
+    return Certificate(
+        status, float(lower.value), float(upper.value), float(gap), residuals, basis, tol, floor
+    )

@@ -17,6 +17,7 @@ class Tabular:
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format
         rows = "".join(
-            f"<tr>{cell('th', escape(name))}{cell('td', escape(value))}</tr>" for name, value in self.summary().items()
+            f"<tr>{cell('th', escape(name))}{cell('td', escape(value))}</tr>"
+            for name, value in self.summary().items()
         )
         return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{type(self).__name__}</caption>{rows}</table>'

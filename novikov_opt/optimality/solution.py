@@ -125,7 +125,9 @@ class DecisionSolution(Solution):
 
     def _decision(self) -> Decision:
         if self.decision is None:
-            raise ValueError(f"there is nothing to predict with, as the status is {self.status}: {self.reason}")
+            raise ValueError(
+                f"there is nothing to predict with, as the status is {self.status}: {self.reason}"
+            )
         return self.decision
 
     def summary(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ class SVMSolution(DecisionSolution):
     @property
     def roles(self) -> Array:
         """Each row's place. It is read from the margin, as many solvers leave no multiplier at exactly 0."""
-        near = min(1e-2, max(1e-6, self.certificate.gap**0.5))
+        near = np.clip(self.certificate.residuals.get("svm_gap", self.certificate.gap) ** 0.5, 1e-6, 1e-2)
         places = [self.margins <= 0, self.margins < 1 - near, self.margins <= 1 + near]
         return np.select(places, ["misclassified", "inside the margin", "on the margin"], "beyond the margin")
 

@@ -6,6 +6,9 @@ from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM, candidate_of
 from novikov_opt.solvers.methods.newton import Newton
 from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.smo import SMO
+from novikov_opt.solvers.methods.hull import Hull
+from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
+from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 from novikov_opt.solvers.registry import available
 
@@ -17,7 +20,10 @@ __all__ = [
     "SMO",
     "Context",
     "Coordinate",
+    "GaussSeidel",
+    "Hull",
     "Newton",
+    "Perceptron",
     "Solver",
     "SolverError",
     "available",

@@ -10,22 +10,43 @@ from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.newton import Newton
 from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.smo import SMO
+from novikov_opt.solvers.methods.hull import Hull
+from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
+from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton, SimpleIteration
+from novikov_opt.solvers.methods.l1_search import L1Search
+from novikov_opt.solvers.methods.perceptron import FAMILY
 from novikov_opt.solvers.protocol import Solver
 
-NAMED: dict[str, Solver] = {
-    solver.name: solver for solver in (Newton(), Coordinate(), SMO(), OSQP(), LIBSVM(), LIBLINEAR())
-}
+_TUNED: list[Solver] = [
+    Newton(),
+    SMO(),
+    Coordinate(),
+    Hull(),
+    L1Search(),
+    GaussSeidel(),
+    ClosedForm(),
+    RelevanceNewton(),
+]
+_OTHERS: list[Solver] = [
+    OSQP(),
+    LIBSVM(),
+    LIBLINEAR(),
+    SimpleIteration(),
+    GaussSeidel(accelerated=False),
+    *FAMILY,
+]
+NAMED = {solver.name: solver for solver in _TUNED + _OTHERS}
 
 
 def automatic(model: Model) -> list[Solver]:
     """The fastest solver that takes the model, then any that should take over if it falls short."""
-    if (svm := primal_of(model)) is None:
-        return [CVXPY()]
-    X = svm.data.X
-    order: list[Solver] = [Newton(), SMO()]
-    if Newton().refusal(model):
-        order.append(Coordinate())
-    elif sparse.issparse(X) and min(X.shape) > 1000:
-        # It gets about the time that Newton's method would need.
-        order.insert(0, Coordinate(passes=max(100, int(min(X.shape) ** 3 / (20 * X.nnz + 1)))))
-    return [solver for solver in order if not solver.refusal(model)] or ([] if CVXPY().refusal(model) else [CVXPY()])
+    able = [solver for solver in _TUNED if not solver.refusal(model)]
+    if able == [Newton(), Coordinate()] and (svm := primal_of(model)):
+        X = svm.data.X
+        if not sparse.issparse(X) or min(X.shape) <= 1000:
+            return [Newton()]
+        return [
+            Coordinate(passes=max(100, int(min(X.shape) ** 3 / (20 * X.nnz + 1)))),
+            Newton(),
+        ]  # equal time
+    return able or ([] if CVXPY().refusal(model) else [CVXPY()])

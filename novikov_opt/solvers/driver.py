@@ -34,7 +34,7 @@ class Run:
         self.certificate = judge(model, NO_LOWER, NO_UPPER, context.tol)
         self.latest, self.claim, self.count = Candidate(), "", 0
         self.unchecked = False
-        self.reason = "the solver is still running"
+        self.reason = ""
         self.history: list[Step] = []
         self.details: dict[str, Any] = {}
         self.began = self.checked_at = perf_counter()
@@ -67,8 +67,9 @@ class Run:
                     if every or self._due(candidate):
                         self._check(candidate)
                     done = self.certificate.status.settled and candidate.progress is None
-                    if done:
-                        self.reason = _VERDICTS[self.certificate.status]
+                    self.reason = (
+                        _VERDICTS[self.certificate.status] if done else self.details.pop("reason", "")
+                    )
                     yield
                     if done:
                         return
@@ -85,7 +86,7 @@ class Run:
                 reason = str(error)
             self._catch_up()
             late = perf_counter() > self.context.deadline
-            own = "the time limit was reached" if late else self.details.pop("reason", reason)
+            own = "the time limit was reached" if late else self.reason or reason
             self.reason = _VERDICTS.get(self.certificate.status, own)
             if late or self.certificate.status.settled:
                 return
@@ -112,14 +113,17 @@ class Run:
         # A point that proves itself is kept whole, so that the answer does not depend on the clock.
         certificate = judge(model, lower, upper, tol)
         if not certificate.status.settled:
-            lower, upper = _better(self.lower, lower, 1), _better(self.upper, upper, -1)
+            lower = _better(self.lower, lower, 1)
+            upper = upper if self.solver.baseline and upper.point else _better(self.upper, upper, -1)
             certificate = judge(model, lower, upper, tol)
         self.lower, self.upper, self.certificate, self.unchecked = lower, upper, certificate, False
         self._watch(certificate, interim=candidate.progress is not None)
         self.checked_at = perf_counter()
         self.certify_seconds += self.checked_at - began
         seconds = self.checked_at - self.began - self.certify_seconds
-        self.history.append(Step(seconds, self.iterations, objective, lower.value, upper.value, certificate.gap))
+        self.history.append(
+            Step(seconds, self.iterations, objective, lower.value, upper.value, certificate.gap)
+        )
 
     def _watch(self, certificate: Certificate, *, interim: bool) -> None:
         if certificate.error < 0.99 * self.mark:
@@ -134,7 +138,8 @@ class Run:
     def solution(self) -> Solution:
         lower, upper = self.lower, NO_UPPER if self.certificate.status is Status.INFEASIBLE else self.upper
         parts = (vars(witness.point) for witness in (lower, upper) if witness.point)
-        point = Candidate(**{name: value for part in parts for name, value in part.items() if value is not None})
+        given = {name: value for part in parts for name, value in part.items() if value is not None}
+        point = Candidate(**given | {"details": dict(self.details)})
         build, total = self.context.build_seconds, perf_counter() - self.began
         return solution_of(
             self.model,
@@ -142,14 +147,14 @@ class Run:
             upper,
             objective=self.certificate.lower if self.model.maximises else self.certificate.upper,
             certificate=self.certificate,
-            reason=self.reason,
+            reason=self.reason or "the solver is still running",
             point=point,
             solver=self.solver.name,
             claim=self.claim,
             iterations=self.iterations,
             history=tuple(self.history),
             seconds=Seconds(build, total - build - self.certify_seconds, self.certify_seconds),
-            details=dict(self.details),
+            details=point.details,
         )
 
 

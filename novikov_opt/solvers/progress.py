@@ -29,7 +29,9 @@ class Bar:
         if fraction is None:
             fraction = log(error) / log(run.context.tol) if 0 < error < 1 else 0.0
         self.done = max(self.done, min(fraction, 0.99))
-        text = f"{run.solver.name}: {run.iterations} iterations" + (f", gap {error:.0e}" if error < inf else "")
+        text = f"{run.solver.name}: {run.iterations} iterations" + (
+            f", gap {error:.0e}" if error < inf else ""
+        )
         self.display.update(self.display.task_ids[0], completed=self.done, description=text)
 
     def close(self) -> None:

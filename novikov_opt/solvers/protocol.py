@@ -23,12 +23,14 @@ class Context:
         deadline: When to stop, on the clock of `time.perf_counter`.
         start: A point to start from, if the solver can use one.
         solve: `solve(model, solver="auto", tol=..., start=None)` for nested work, under the same deadline.
+        stepping: Whether someone is watching each step, so that small steps are wanted.
     """
 
     tol: float
     deadline: float
     start: Candidate | None
     solve: Callable[..., Any]
+    stepping: bool = False
     build_seconds: float = 0.0
 
     @property
@@ -50,6 +52,7 @@ class Solver(ABC):
     """A solver proposes points. The driver certifies them, and decides when to stop."""
 
     patience = 200  # checks without progress that make a stall
+    baseline = False  # whether its answer is its last point, even if an earlier one had a better objective
 
     @property
     def name(self) -> str:

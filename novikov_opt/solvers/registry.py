@@ -12,7 +12,7 @@ from typing import Any
 
 from novikov_opt.data.arrays import positive
 from novikov_opt.models.base import Candidate, Model
-from novikov_opt.optimality import svm_solution  # noqa: F401
+from novikov_opt.optimality import fusion_solution, separation_solution, svm_solution  # noqa: F401
 from novikov_opt.optimality.certificate import Certificate, judge
 from novikov_opt.optimality.solution import Solution
 from novikov_opt.solvers.catalogue import NAMED, automatic
@@ -105,7 +105,9 @@ def solve(
         solution = run.finish(bar.show if shown else None)
     if warn and not run.solver.content(solution):
         reached = f"gap {solution.certificate.error:.2g}, not {tol:g}"
-        warnings.warn(f"{solution.solver} {solution.status} at {reached}: {solution.reason}", NotCertifiedWarning, 2)
+        warnings.warn(
+            f"{solution.solver} {solution.status} at {reached}: {solution.reason}", NotCertifiedWarning, 2
+        )
     return solution
 
 
@@ -117,6 +119,7 @@ def iterate(
     The solver's own latest point, which may be worse, is in `step.details["candidate"]`.
     """
     run = _run(model, solver, tol, inf, start)
+    run.context.stepping = True
 
     def steps() -> Iterator[Solution]:
         for _ in run.steps(every=True):

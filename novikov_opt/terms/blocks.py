@@ -51,7 +51,9 @@ def squared_distances(A: Matrix, B: Matrix, multiple: float, dtype: Any) -> Bloc
         return wide
 
     right *= -2 * multiple
-    return inner_products(widened(left, norms, 1), widened(right, 1, others), dtype if cancelled < 200 else float)
+    return inner_products(
+        widened(left, norms, 1), widened(right, 1, others), dtype if cancelled < 200 else float
+    )
 
 
 def tiles(count: int, side: int) -> list[slice]:

@@ -11,7 +11,14 @@ from novikov_opt.data.compiled import compiled
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import primal_of
-from novikov_opt.solvers.numerics.program import bounded, candidate_at, is_capped, program_of, refusal, start_of
+from novikov_opt.solvers.numerics.program import (
+    bounded,
+    candidate_at,
+    is_capped,
+    program_of,
+    refusal,
+    start_of,
+)
 from novikov_opt.solvers.protocol import Context, Solver
 
 
@@ -31,7 +38,9 @@ class Coordinate(Solver):
         if not isinstance(svm.space, FeatureSpace):
             return "it takes no kernel"
         terms = svm.space.regulariser
-        return None if terms.R is terms.D is None and terms.definite else "it needs a diagonal quadratic penalty"
+        return (
+            None if terms.R is terms.D is None and terms.definite else "it needs a diagonal quadratic penalty"
+        )
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
@@ -45,14 +54,32 @@ class Coordinate(Solver):
         for program in bounded(svm, program_of(svm, None), norms.max()):
             alpha = start_of(svm, program, context.start)
             alpha, w = (np.zeros(count), np.zeros(X.shape[1])) if alpha is None else (alpha, alpha @ X)
-            rows = np.column_stack([program.target, program.low, program.high, program.curvature, norms, alpha])
+            rows = np.column_stack(
+                [program.target, program.low, program.high, program.curvature, norms, alpha]
+            )
             alpha, order, state = rows[:, -1], np.arange(count), np.array([0.0, np.inf, count])
             accuracy = 3 * context.tol
             while visits < self.passes * count and accuracy > 1e-13:
                 budget = int(3e7 * count / (X.nnz + 10 * count))
-                done, used = _sweeps(X.data, X.indices, X.indptr, rows, w, order, state, stiffness, accuracy, min(budget, 100 * count), visits)
+                done, used = _sweeps(
+                    X.data,
+                    X.indices,
+                    X.indptr,
+                    rows,
+                    w,
+                    order,
+                    state,
+                    stiffness,
+                    accuracy,
+                    min(budget, 100 * count),
+                    visits,
+                )
                 visits += used
-                report = {"claim": "solved"} if done else {"progress": np.log(min(state[1], 1) + 1e-99) / np.log(accuracy)}
+                report = (
+                    {"claim": "solved"}
+                    if done
+                    else {"progress": np.log(min(state[1], 1) + 1e-99) / np.log(accuracy)}
+                )
                 yield candidate_at(svm, scale * w, alpha, iterations=visits // count, **report)
                 if done:
                     accuracy /= 4
@@ -88,7 +115,14 @@ def _sweeps(
         whole, bar, worst, kept = active == len(order), worst, 0.0, 0
         for k in range(active):
             j = order[k]
-            target, low, high, curvature, norm, alpha = rows[j, 0], rows[j, 1], rows[j, 2], rows[j, 3], rows[j, 4], rows[j, 5]
+            target, low, high, curvature, norm, alpha = (
+                rows[j, 0],
+                rows[j, 1],
+                rows[j, 2],
+                rows[j, 3],
+                rows[j, 4],
+                rows[j, 5],
+            )
             first, end, score = np.uint64(starts[j]), np.uint64(starts[j + 1]), 0.0
             for p in range(first, end):
                 score += values[p] * w[np.uint64(columns[p])]

@@ -70,7 +70,9 @@ class CVXPY(Solver):
             data, chain, inverse = problem.get_problem_data(name, solver_opts={**fixed, **self.options})
         iterations = 0
         for tightening in (1e-2, 1e-4, 1e-7) if tolerances else (1,):
-            options = fixed | dict.fromkeys(tolerances, max(context.tol * tightening, 1e-14)) | dict(self.options)
+            options = (
+                fixed | dict.fromkeys(tolerances, max(context.tol * tightening, 1e-14)) | dict(self.options)
+            )
             if clock and context.remaining < inf:
                 options[clock] = context.remaining
             try:

@@ -22,7 +22,9 @@ from novikov_opt.terms.penalties import Ridge
 def candidate_of(model: Model, fitted: Any) -> Candidate:
     """A fitted `SVC`, `LinearSVC` or other linear classifier, as a candidate for the model."""
     if not hasattr(fitted, "classes_") or not hasattr(fitted, "intercept_"):
-        raise TypeError(f"an answer is a Candidate, or a fitted SVC or LinearSVC, not this {type(fitted).__name__}")
+        raise TypeError(
+            f"an answer is a Candidate, or a fitted SVC or LinearSVC, not this {type(fitted).__name__}"
+        )
     data, svm = model.data, primal_of(model)  # type: ignore[attr-defined]
     if not np.array_equal(fitted.classes_, data.classes):
         raise ValueError(f"it was fitted to the classes {fitted.classes_}, and the model has {data.classes}")
@@ -31,7 +33,11 @@ def candidate_of(model: Model, fitted: Any) -> Candidate:
         if fitted.shape_fit_[0] != len(data):
             raise ValueError(f"it was fitted to {fitted.shape_fit_[0]} rows, and the model has {len(data)}")
         # `dual_coef_` is gλ on the support rows, which LIBSVM numbers after dropping those of weight zero.
-        support = np.flatnonzero(data.weights)[fitted.support_] if fitted.support_.max() < np.count_nonzero(data.weights) else fitted.support_
+        support = (
+            np.flatnonzero(data.weights)[fitted.support_]
+            if fitted.support_.max() < np.count_nonzero(data.weights)
+            else fitted.support_
+        )
         coef = scattered(dense(fitted.dual_coef_).ravel(), support, len(data))
         multipliers = data.signs * coef
     if getattr(svm or model, "kernel", None) is None:
@@ -79,7 +85,9 @@ class LIBSVM(Solver):
     def refusal(self, model: Model) -> str | None:
         if (reason := _refusal(model, (Hinge(),))) or (svm := primal_of(model)) is None:
             return reason
-        if isinstance(space := svm.space, FeatureSpace) and not (space.regulariser.definite and space.regulariser.D is None):
+        if isinstance(space := svm.space, FeatureSpace) and not (
+            space.regulariser.definite and space.regulariser.D is None
+        ):
             return "it needs a positive definite quadratic penalty"
         return None if svm.intercept else "it always has an intercept"
 
@@ -127,7 +135,9 @@ class LIBLINEAR(Solver):
     def refusal(self, model: Model) -> str | None:
         if (reason := _refusal(model, (Hinge(), SquaredHinge()))) or (svm := primal_of(model)) is None:
             return reason
-        return None if svm.kernel is None and svm.penalty == Ridge() else "it takes only Ridge(), and no kernel"
+        return (
+            None if svm.kernel is None and svm.penalty == Ridge() else "it takes only Ridge(), and no kernel"
+        )
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         from sklearn.svm import LinearSVC
@@ -136,12 +146,17 @@ class LIBLINEAR(Solver):
         assert svm is not None
         loss, iterations = "hinge" if svm.loss == Hinge() else "squared_hinge", 0
         fixed = {"C": svm.C, "loss": loss, "fit_intercept": svm.intercept, "max_iter": self.max_iter}
-        for tol, scaling in ((100 * context.tol, 1), (context.tol, 10)):  # a larger constant column is penalised less
+        for tol, scaling in (
+            (100 * context.tol, 1),
+            (context.tol, 10),
+        ):  # a larger constant column is penalised less
             options = fixed | {"tol": tol, "intercept_scaling": scaling}
             fitted = _fit(LinearSVC(random_state=0, **options), svm, svm.space.rows[svm.live])
             iterations += fitted.n_iter_
             limited = fitted.n_iter_ >= self.max_iter
             claim = "iteration limit" if limited else "converged"
-            yield Candidate(coef=fitted.coef_, iterations=iterations, claim=claim, details={"options": options})
+            yield Candidate(
+                coef=fitted.coef_, iterations=iterations, claim=claim, details={"options": options}
+            )
             if limited:
                 return

@@ -12,7 +12,16 @@ from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.solvers.numerics import band
 from novikov_opt.solvers.numerics.interior import interior_point
-from novikov_opt.solvers.numerics.program import Point, Program, bounded, candidate_at, is_capped, program_of, refusal, start_of
+from novikov_opt.solvers.numerics.program import (
+    Point,
+    Program,
+    bounded,
+    candidate_at,
+    is_capped,
+    program_of,
+    refusal,
+    start_of,
+)
 from novikov_opt.solvers.numerics.systems import Features, is_small
 from novikov_opt.solvers.protocol import Context, Solver
 
@@ -51,7 +60,9 @@ class Newton(Solver):
                     coef = None if z is None else z[:-1]
                     yield candidate_at(svm, coef, alpha, iterations=steps, progress=steps / (steps + 20))
                 coef = _snapped(z[:-1], space)
-                yield candidate_at(svm, coef, alpha, z[-1] - space.centre @ coef, iterations=steps, claim="solved")
+                yield candidate_at(
+                    svm, coef, alpha, z[-1] - space.centre @ coef, iterations=steps, claim="solved"
+                )
                 if svm.hard and is_capped(program, alpha):
                     break
             else:

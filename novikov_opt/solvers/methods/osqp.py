@@ -59,7 +59,9 @@ class OSQP(Solver):
                 raise KeyboardInterrupt
             report = {"iterations": iterations, "claim": claim, "details": {"options": dict(options)}}
             if "infeasible" in claim:  # then x is no point, and the ray is the proof
-                yield candidate_at(svm, None, form.read(result.dual_inf_cert, result.prim_inf_cert)[1], **report)
+                yield candidate_at(
+                    svm, None, form.read(result.dual_inf_cert, result.prim_inf_cert)[1], **report
+                )
                 return
             yield candidate_at(svm, *form.read(result.x, result.y), **report)
             if claim == "solved":
@@ -104,7 +106,11 @@ class _Primal:
         coef, b = _start_plane(self.svm, self.V, alpha, start)
         program, (above, below, smooth) = self.program, self.kinds
         slack = program.target - self.V @ coef - b * self.ones - program.curvature * alpha
-        slacks = [np.maximum(slack, 0)[above], np.maximum(-slack, 0)[below], (program.curvature * alpha)[smooth]]
+        slacks = [
+            np.maximum(slack, 0)[above],
+            np.maximum(-slack, 0)[below],
+            (program.curvature * alpha)[smooth],
+        ]
         prices = [-alpha, (alpha - program.high)[above], (program.low - alpha)[below]]
         return np.concatenate([coef, [b], *slacks]), np.concatenate(prices)
 
@@ -122,7 +128,9 @@ class _Dual:
         else:
             self.V, Q, self.ones = _rows(svm)
             self.P = sparse.block_diag([bends, Q])
-            self.A = sparse.block_array([[sparse.eye_array(count), None], [self.ones[None], None], [self.V.T, -Q]])
+            self.A = sparse.block_array(
+                [[sparse.eye_array(count), None], [self.ones[None], None], [self.V.T, -Q]]
+            )
         self.q = np.append(-program.target, np.zeros(self.A.shape[1] - count))
         zeros = np.zeros(self.A.shape[0] - count)
         self.lower, self.upper = np.append(program.low, zeros), np.append(program.high, zeros)

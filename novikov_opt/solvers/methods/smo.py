@@ -12,7 +12,14 @@ from novikov_opt.models.repair import balanced
 from novikov_opt.models.spaces import KernelSpace
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.solvers.numerics.decomposition import Decomposition, IllConditioned
-from novikov_opt.solvers.numerics.program import bounded, candidate_at, is_capped, program_of, refusal, start_of
+from novikov_opt.solvers.numerics.program import (
+    bounded,
+    candidate_at,
+    is_capped,
+    program_of,
+    refusal,
+    start_of,
+)
 from novikov_opt.solvers.protocol import Context, Solver
 
 _EXACT = 2500  # rows near the margin up to which the last step is an exact solve
@@ -53,7 +60,9 @@ class SMO(Solver):
         for program in bounded(svm, program_of(svm, None), size):
             alpha = start_of(svm, program, context.start)
             alpha = np.zeros(len(index)) if alpha is None else balanced(alpha) if svm.intercept else alpha
-            state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), 1e6 * self.cache_mb, steps)
+            state = Decomposition(
+                program, index, svm.intercept, alpha, alpha.copy(), 1e6 * self.cache_mb, steps
+            )
             state.refresh(everything, space.exact)
             rows, accuracy = everything, 1e-3
             if len(index) > 500 and 1e-20 < size < 1e20:
@@ -84,4 +93,7 @@ def _conflict(svm: SVM) -> Candidate | None:
     shared, first, second = np.intersect1d(kind[positives], kind[negatives], return_indices=True)
     if not len(shared):
         return None
-    return Candidate(multipliers=np.bincount([positives[first[0]], negatives[second[0]]], minlength=len(kind)), claim="infeasible")
+    return Candidate(
+        multipliers=np.bincount([positives[first[0]], negatives[second[0]]], minlength=len(kind)),
+        claim="infeasible",
+    )

@@ -12,7 +12,9 @@ from novikov_opt.solvers.numerics.program import Point, Program
 LOG = None
 
 
-def smoothed(program: Program, z: Array, width: float, accuracy: float) -> Generator[Point, None, tuple[Point, Array]]:
+def smoothed(
+    program: Program, z: Array, width: float, accuracy: float
+) -> Generator[Point, None, tuple[Point, Array]]:
     """Newton's method with each corner rounded over `width`. Only the rows there enter the Hessian.
 
     It ends when a step moves those rows by less than `accuracy`, and also returns each row's shortfall.
@@ -33,7 +35,10 @@ def smoothed(program: Program, z: Array, width: float, accuracy: float) -> Gener
         z, shortfall = z + step * move, shortfall - step * shift
         yield Point(z, alpha)
         moved = np.sqrt(np.mean(shift[curved] ** 2))
-        if LOG is not None: LOG.append(f"  rows {len(d)} width {width:.3g} curved {curved.sum()} step {step:.2g} moved {moved:.2g}")
+        if LOG is not None:
+            LOG.append(
+                f"  rows {len(d)} width {width:.3g} curved {curved.sum()} step {step:.2g} moved {moved:.2g}"
+            )
         if moved < accuracy or not step:
             break
     return Point(z, alpha), shortfall
@@ -71,7 +76,11 @@ def solve(program: Program, start: Point | None) -> Search:
             return exact
     z = np.zeros(system.size) if start is None else start.z
     if count < 1.5 * enough or not system.terms.definite or system.terms.D is not None:
-        return (yield from interior_point(program, z, program.target - system.scores(z), 1.0 if start is None else 0.1))
+        return (
+            yield from interior_point(
+                program, z, program.target - system.scores(z), 1.0 if start is None else 0.1
+            )
+        )
 
     width = 0.3
     if start is None:
@@ -95,7 +104,7 @@ def _from_sample(program: Program, enough: int) -> Generator[Point, None, Array]
     system, count = program.system, len(program)
     z, width = np.zeros(system.size), 2.0
     if count > 12 * enough:
-        rows = (np.arange(count // 6) * 6 + np.arange(count // 6) ** 2 // 7 % 6)  # no period for data to match
+        rows = np.arange(count // 6) * 6 + np.arange(count // 6) ** 2 // 7 % 6  # no period for data to match
         sample = program.rows(rows, replace(system, X=system.X[rows]))
         sample = replace(sample, low=6 * sample.low, high=6 * sample.high, curvature=sample.curvature / 6)
         z, width = (yield from _without_multipliers(_from_sample(sample, enough))), 0.7
@@ -127,7 +136,8 @@ def _on_band(program: Program, z: Array, shortfall: Array, size: int, width: flo
         point = Point(found.z, alpha)
         slopes = program.slopes(point)
         wrong = program.misplaced(alpha, slopes, SLACK) & ~band
-        if LOG is not None: LOG.append(f"  band {len(rows)} wrong {wrong.sum()}")
+        if LOG is not None:
+            LOG.append(f"  band {len(rows)} wrong {wrong.sum()}")
         if not wrong.any():
             return point
         if np.count_nonzero(wrong) < len(rows) / 2:

@@ -81,7 +81,9 @@ class Decomposition:
             bottom = -top
         return up, down, float(top), float(bottom)
 
-    def descend(self, rows: Array, block: Blocks, dtype: type, accuracy: float, noise: float) -> Iterator[float]:
+    def descend(
+        self, rows: Array, block: Blocks, dtype: type, accuracy: float, noise: float
+    ) -> Iterator[float]:
         """Level the slopes of `rows` to within `accuracy`, yielding their spread on the way.
 
         `noise` is the error in a kernel value. Rows firmly at a bound are set aside while the rest are
@@ -101,7 +103,10 @@ class Decomposition:
                 size = min(2 * size, 4096)
             active = (up >= bottom + SHRINK * spread) | (down <= top - SHRINK * spread)
             whole = len(rows) <= max(WHOLE, size)
-            if LOG is not None: LOG.append(f"rows {len(rows)} spread {spread:.2g} active {active.sum()} steps {self.steps} {dtype.__name__} size {size} free {np.sum(np.isfinite(up)&np.isfinite(down))}")
+            if LOG is not None:
+                LOG.append(
+                    f"rows {len(rows)} spread {spread:.2g} active {active.sum()} steps {self.steps} {dtype.__name__} size {size} free {np.sum(np.isfinite(up) & np.isfinite(down))}"
+                )
             if not whole and 1 < np.count_nonzero(active) < 0.5 * len(rows):
                 cache, before, aside = None, self.alpha.copy(), rows[~active]
                 yield from self.descend(rows[active], block, dtype, max(accuracy, spread / DEPTH), noise)
@@ -110,7 +115,9 @@ class Decomposition:
                 self.slopes[aside] -= product_with(block, self.index[aside], self.index[changed], change)
                 continue
             chosen = np.arange(len(rows)) if whole else _working_set(up, down, previous, size)
-            change = self._optimise(rows[chosen], block, dtype, goal / 2 if whole else max(goal / 2, spread * INNER))
+            change = self._optimise(
+                rows[chosen], block, dtype, goal / 2 if whole else max(goal / 2, spread * INNER)
+            )
             moved = chosen[change != 0]
             if not whole:
                 cache = cache or RowCache(block, self.index[rows], dtype, self.budget)
@@ -118,8 +125,15 @@ class Decomposition:
                 update[chosen] = 0
                 self.slopes[rows] -= update
                 inside = self.alpha[rows[chosen]]
-                previous = chosen[(self.program.low[rows[chosen]] < inside) & (inside < self.program.high[rows[chosen]])]
-                previous = previous[np.argsort(-np.abs(self.alpha[rows[previous]]) * 0 + np.random.default_rng(self.steps).random(len(previous)))][: size // 2]
+                previous = chosen[
+                    (self.program.low[rows[chosen]] < inside) & (inside < self.program.high[rows[chosen]])
+                ]
+                previous = previous[
+                    np.argsort(
+                        -np.abs(self.alpha[rows[previous]]) * 0
+                        + np.random.default_rng(self.steps).random(len(previous))
+                    )
+                ][: size // 2]
 
     def _optimise(self, rows: Array, block: Blocks, dtype: type, accuracy: float) -> Array:
         """Solve for these rows with the others held, update their slopes, and return the change in α."""
@@ -130,7 +144,9 @@ class Decomposition:
         arrays = [self.slopes[rows] - level, before.copy(), part.low, part.high]
         if not self.intercept:  # a row that is nowhere and unbounded takes up any imbalance
             K = np.pad(K, (0, 1))
-            arrays = [np.append(array, end) for array, end in zip(arrays, (0, 0, -np.inf, np.inf), strict=True)]
+            arrays = [
+                np.append(array, end) for array, end in zip(arrays, (0, 0, -np.inf, np.inf), strict=True)
+            ]
         limit = 300 * len(rows) + 10_000
         steps = optimise_pairs(K, *arrays, accuracy, limit)
         slopes, alpha, K = arrays[0][: len(rows)] + level, arrays[1][: len(rows)], K[: len(rows), : len(rows)]
@@ -138,7 +154,9 @@ class Decomposition:
         if steps == limit - 1:
             if dtype is not np.float64:
                 raise IllConditioned
-            gram = Program(Gram(K, self.intercept, alpha.sum()), slopes + K @ alpha, part.low, part.high, 0 * alpha)
+            gram = Program(
+                Gram(K, self.intercept, alpha.sum()), slopes + K @ alpha, part.low, part.high, 0 * alpha
+            )
             search = interior_point(gram, np.zeros(1), part.target, 1.0)
             while True:
                 try:
@@ -160,7 +178,9 @@ class Decomposition:
         """Compute the slopes of some rows anew."""
         support = np.flatnonzero(self.alpha)
         scores = product_with(block, self.index[rows], self.index[support], self.alpha[support])
-        self.slopes[rows] = self.program.target[rows] - scores - self.program.curvature[rows] * self.alpha[rows]
+        self.slopes[rows] = (
+            self.program.target[rows] - scores - self.program.curvature[rows] * self.alpha[rows]
+        )
 
     def finish(self, rows: Array, block: Blocks) -> bool:
         """Solve exactly on these rows, if their active set is nearly right."""
@@ -190,4 +210,6 @@ def _working_set(up: Array, down: Array, previous: Array, size: int) -> Array:
     half = (size - len(previous)) // 2
     up, down = up.copy(), down.copy()
     up[previous], down[previous] = -np.inf, np.inf
-    return np.unique(np.concatenate([previous, np.argpartition(-up, half)[:half], np.argpartition(down, half)[:half]]))
+    return np.unique(
+        np.concatenate([previous, np.argpartition(-up, half)[:half], np.argpartition(down, half)[:half]])
+    )

@@ -16,7 +16,9 @@ _SIDES = np.array([[1.0], [-1.0]])  # how the room to each end of the box moves 
 SLACK = 1e-9  # a row may be this far on the wrong side of its margin
 
 
-def central_path(program: Program, z: Array, shortfall: Array, width: float) -> Iterator[tuple[Point, Array, float]]:
+def central_path(
+    program: Program, z: Array, shortfall: Array, width: float
+) -> Iterator[tuple[Point, Array, float]]:
     """Each iterate, the ends of the box that it seems to be heading for, and its relative gap.
 
     It starts where rows within about `width` of their margins have α in mid-box.
@@ -128,7 +130,9 @@ def _on_gram(program: Program, z: Array, shortfall: Array, width: float) -> Sear
     system, terms = program.system, program.system.terms
     gram = Gram(gram_of(system.X, terms.Q, terms.solve), system.intercept, -system.pull[-1])
     held = system.X @ terms.solve(system.pull[:-1]) if system.pull.any() else 0.0
-    search = interior_point(replace(program, system=gram, target=program.target - held), z[-1:], shortfall, width)
+    search = interior_point(
+        replace(program, system=gram, target=program.target - held), z[-1:], shortfall, width
+    )
     while True:
         try:
             yield Point(None, next(search).alpha)

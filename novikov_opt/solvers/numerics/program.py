@@ -66,7 +66,10 @@ def program_of(model: SVM, system: Any) -> Program:
     live, (low, high) = model.live, model.box
     parts = [model.data.signs[live], low[live], high[live], model.loss.curvature / model.costs[live]]  # type: ignore[attr-defined]
     if isinstance(model.space, FeatureSpace) and len(radius := model.space.regulariser.radius):
-        parts = [np.concatenate(pair) for pair in zip(parts, [0 * radius, -radius, radius, 0 * radius], strict=True)]
+        parts = [
+            np.concatenate(pair)
+            for pair in zip(parts, [0 * radius, -radius, radius, 0 * radius], strict=True)
+        ]
     return Program(system, *parts)
 
 
@@ -99,7 +102,11 @@ def start_of(model: SVM, program: Program, start: Candidate | None) -> Array | N
     if start.shares is not None and len(start.shares) == len(alpha) - len(signed):
         alpha[len(signed) :] = -start.shares
     share = np.abs(signed) / (program.high - program.low)[: len(signed)]
-    if share.max() > 0 and np.count_nonzero(share > (1 - 1e-9) * share.max()) > 1 and not program.curvature.any():
+    if (
+        share.max() > 0
+        and np.count_nonzero(share > (1 - 1e-9) * share.max()) > 1
+        and not program.curvature.any()
+    ):
         alpha[: len(signed)] /= share.max() if not model.hard else 1
         alpha = np.where(np.abs(alpha) > (1 - 1e-9) * (program.high - program.low), 2 * alpha, alpha)
     return np.clip(alpha, program.low, program.high)
@@ -114,4 +121,6 @@ def candidate_at(model: SVM, coef: Any, alpha: Any, intercept: Any = None, **rep
         if len(signs) < len(model.data):
             multipliers = scattered(multipliers, model.live, len(model.data))
     own = model.intercept and getattr(model.loss, "upper", 0) == np.inf
-    return Candidate(coef=coef, intercept=intercept if own else None, multipliers=multipliers, shares=shares, **report)
+    return Candidate(
+        coef=coef, intercept=intercept if own else None, multipliers=multipliers, shares=shares, **report
+    )

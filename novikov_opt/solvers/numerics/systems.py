@@ -36,7 +36,11 @@ class Gram:
 
     def solver(self, d: Array) -> Step:
         rows = _finite(d)
-        M = self.K.astype(float) if isinstance(rows, slice) else self.K[rows][:, rows].astype(float, copy=False)
+        M = (
+            self.K.astype(float)
+            if isinstance(rows, slice)
+            else self.K[rows][:, rows].astype(float, copy=False)
+        )
         solve = _bordered(M, d[rows], self.intercept)
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:

@@ -1,0 +1,68 @@
+"""Seeded data sets with a known structure."""
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.data.dataset import Dataset
+
+__all__ = ["blobs", "checkerboard", "planted_bands", "rings", "separable", "spirals"]
+
+
+def blobs(rows: int = 100, features: int = 2, distance: float = 2.5, seed: int = 0) -> Dataset:
+    """Two standard normal classes whose centres are `distance` apart."""
+    y = np.arange(rows) % 2
+    noise = np.random.default_rng(seed).normal(size=(rows, features))
+    return Dataset(noise + np.outer(y - 0.5, np.full(features, distance / features**0.5)), y)
+
+
+def separable(rows: int = 100, features: int = 2, margin: float = 0.2, seed: int = 0) -> Dataset:
+    """Normal rows, pushed `margin` away from a random plane on either side."""
+    rng, y = np.random.default_rng(seed), np.arange(rows) % 2
+    X, normal = rng.normal(size=(rows, features)), rng.normal(size=features)
+    normal /= np.linalg.norm(normal)
+    heights = X @ normal
+    return Dataset(X + np.outer((2 * y - 1) * (np.abs(heights) + margin) - heights + 0.5, normal), y)
+
+
+def rings(rows: int = 200, noise: float = 0.1, seed: int = 0) -> Dataset:
+    """Two rings about one centre, of radius 1 and 2."""
+    rng, y = np.random.default_rng(seed), np.arange(rows) % 2
+    return _polar(1 + y + noise * rng.normal(size=rows), rng.uniform(0, 2 * np.pi, rows), y)
+
+
+def spirals(rows: int = 200, turns: float = 1.5, noise: float = 0.02, seed: int = 0) -> Dataset:
+    """Two interlocked spirals."""
+    rng, y = np.random.default_rng(seed), np.arange(rows) % 2
+    radius = rng.uniform(0.15, 1, rows)
+    return _polar(radius + noise * rng.normal(size=rows), 2 * np.pi * turns * radius + np.pi * y, y)
+
+
+def checkerboard(rows: int = 400, squares: int = 4, seed: int = 0) -> Dataset:
+    """Uniform points on a board of `squares` by `squares`."""
+    X = np.random.default_rng(seed).uniform(0, squares, (rows, 2))
+    return Dataset(X, X.astype(int).sum(1) % 2)
+
+
+def planted_bands(
+    rows: int = 100,
+    features: int = 500,
+    *,
+    width: int = 15,
+    mixed: bool = False,
+    shift: float = 0.3,
+    seed: int = 0,
+) -> tuple[Dataset, Array]:
+    """Standard normal noise in which only two bands of features tell the classes apart, and their mask.
+
+    In a band, each class's mean is `shift` from zero, in one direction or, if `mixed`, in random ones.
+    """
+    rng, y = np.random.default_rng(seed), np.arange(rows) % 2
+    planted = np.zeros(features, bool)
+    for start in (features // 5, 3 * features // 5):
+        planted[start : start + min(width, features // 5 + 1)] = True
+    means = shift * planted * (rng.choice([-1, 1], features) if mixed else 1)
+    return Dataset(rng.normal(size=(rows, features)) + np.outer(2 * y - 1, means), y), planted
+
+
+def _polar(radius: Array, angle: Array, y: Array) -> Dataset:
+    return Dataset(np.column_stack([radius * np.cos(angle), radius * np.sin(angle)]), y)

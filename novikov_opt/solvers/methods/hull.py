@@ -1,0 +1,78 @@
+"""The tuned solver for the min-γ problem."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from math import inf
+from time import perf_counter
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.separation import Separation
+from novikov_opt.solvers.numerics.facets import Polytope
+from novikov_opt.solvers.protocol import Context, Solver
+
+_EXACT = 9  # the most dimensions in which the facets are enumerated
+_SPAN = 2000  # the most rows for which a kernel's coordinates are listed
+
+
+@dataclass(frozen=True)
+class Hull(Solver):
+    """The distance from the origin to the hull of the lifted points, from outside or from inside.
+
+    From outside it is a hard-margin SVM. From inside it is the nearest facet, which is found exactly in
+    few dimensions, and otherwise bracketed by linear programs.
+
+    Attributes:
+        svm_solver: What solves the SVM.
+        seconds: How long the search from inside may take when `solve` has no time limit.
+    """
+
+    svm_solver: str | Solver = "auto"
+    seconds: float = 20.0
+    patience = 10**9
+
+    def refusal(self, model: Model) -> str | None:
+        return None if isinstance(model, Separation) else "it solves separations only"
+
+    def candidates(self, model: Separation, context: Context) -> Iterator[Candidate]:
+        outside = context.solve(model.lifted, self.svm_solver)
+        mixture, steps = outside.multipliers, outside.iterations
+        if outside.status != "infeasible":
+            yield model.candidate(outside.coef, multipliers=mixture, iterations=steps, claim=outside.claim)
+            return
+        # Any direction will do for a start: the farthest point's own, as the mean point can be zero.
+        signed = model.data.signs * (model.data.weights > 0)
+        for first in (signed, signed * (np.arange(len(signed)) == mixture.argmax())):
+            direction = first if model.kernel else first @ model.lifted.space.rows
+            yield model.candidate(direction, multipliers=mixture, iterations=steps, claim="not separable")
+        if model.kernel and len(model.data) > _SPAN:
+            yield Candidate(iterations=steps, details={"reason": _KERNEL})
+            return
+
+        end = context.deadline if context.deadline < inf else perf_counter() + self.seconds
+        polytope = Polytope(model.points(), lambda: end - perf_counter())
+        if (null := polytope.null_direction()) is not None:
+            searches: Iterator = iter([(null, 0.0)])
+        elif 1 < len(polytope.T) <= _EXACT and not model.kernel:
+            searches = chain(polytope.first_look(), polytope.expand(context.tol), polytope.box())
+        else:
+            searches = chain(polytope.first_look(), [] if model.kernel else polytope.box())
+        proved = 0.0
+        for direction, bound in searches:
+            steps, news = steps + 1, {"multipliers": mixture, "bound": bound} if bound > proved else {}
+            proved = max(proved, bound)
+            yield model.candidate(_expanded(model, direction), iterations=steps, claim="searched", **news)
+        reason = _KERNEL if model.kernel else "the classes overlap, and the search left an interval for γ*"
+        yield Candidate(iterations=steps, details={"reason": reason})
+
+
+_KERNEL = "γ* ≥ 0 is proved, and γ* = 0 if the kernel's space is larger than the rows' span"
+
+
+def _expanded(model: Separation, direction: Array | None) -> Array | None:
+    if direction is None or not model.kernel:
+        return direction
+    return np.linalg.lstsq(model.lifted.space.rows.T, direction)[0]

@@ -1,0 +1,214 @@
+"""The perceptron family, as baseline solvers for separations and SVMs."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, Literal
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array, positive
+from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.repair import balanced
+from novikov_opt.models.separation import Separation
+from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.solvers.numerics.corrections import NEVER, KernelLesson, Lesson, State
+from novikov_opt.solvers.protocol import Context, Solver
+
+
+@dataclass
+class _Progress:
+    """All that a run needs to go on where it stopped."""
+
+    state: State
+    counts: Array
+    passes: int = 0
+    cursor: int = 0  # rows shown in this pass
+    corrected: bool = False  # whether this pass has made a correction
+    best: Array | None = None
+    score: tuple[float, ...] = (np.inf,)
+
+
+@dataclass(frozen=True)
+class Perceptron(Solver):
+    """Start at λ = 0, and wherever v·λ ≤ 0 add v to it, until a pass makes no correction.
+
+    It seeks any separating plane and not the best, so separating is its success. The solution's `details`
+    hold `separated`, `corrections`, `errors`, `exhausted` and `passes`. Give the solution as `start` to resume.
+
+    Attributes:
+        order: "cyclic", "shuffled" anew each pass, or "greedy", which always takes the most violated point.
+        budget: The most corrections on any one point, or None for no limit.
+        answer: Which plane it gives: the "best" by γ at the ends of passes, the "last", the "pocket" with the
+            fewest errors, or the "averaged".
+        passes: The most passes in one run. A greedy pass makes one correction.
+        seed: For the shuffles.
+        name: Its name in tables.
+    """
+
+    order: Literal["cyclic", "shuffled", "greedy"] = "cyclic"
+    budget: int | None = None
+    answer: Literal["best", "last", "pocket", "averaged"] = "best"
+    passes: int = 1000
+    seed: int = 0
+    name: str = "perceptron"
+    baseline = True
+
+    def __post_init__(self) -> None:
+        if self.order not in (orders := ("cyclic", "shuffled", "greedy")):
+            raise ValueError(f"order is one of {orders}, not {self.order!r}")
+        if self.answer not in (answers := ("best", "last", "pocket", "averaged")):
+            raise ValueError(f"answer is one of {answers}, not {self.answer!r}")
+        positive(self.passes, "passes")
+        positive(1 if self.budget is None else self.budget, "budget")
+
+    def refusal(self, model: Model) -> str | None:
+        if not isinstance(model, Separation | SVM):
+            return "it takes a separation or a primal SVM"
+        if model.needs_conic:
+            return "it takes no constraints, and no terms of your own"
+        return "potential functions need a kernel" if self.name == "potential" and not model.kernel else None
+
+    def content(self, solution: Any) -> bool:
+        return bool(solution.details.get("separated")) or super().content(solution)
+
+    def candidates(self, model: SVM | Separation, context: Context) -> Iterator[Candidate]:
+        data, rows = model.data, np.flatnonzero(model.data.weights)
+        size = len(data) if model.kernel else data.X.shape[1]
+        run = deepcopy(context.start and context.start.details.get("state"))
+        run = run or _Progress(State.zero(size), np.zeros(len(data), np.int64))
+        if run.state.plane.shape != (size + 1,) or len(run.counts) != len(data):
+            raise ValueError("a perceptron resumes only on the model that it began on")
+        if model.kernel:
+            block = model.kernel.blocks(data.X, model.kernel.points(data.X))
+            lesson: Lesson = KernelLesson(run.state, block, data.signs, model.intercept)
+        else:
+            lesson = Lesson(run.state, data.X, data.signs, model.intercept)
+
+        budget, goal, reported = int(self.budget or NEVER), run.passes + self.passes, perf_counter()
+        most = 1 if context.stepping else 2000 if model.kernel else NEVER
+        order, settled = None, False
+        while not settled and run.passes < goal:
+            if order is None:
+                order = self._order(lesson, rows, run, budget)
+            before = run.state.corrections
+            run.cursor += lesson.show(order[run.cursor :], run.counts, budget, most)
+            run.corrected |= run.state.corrections > before
+            if run.cursor >= len(order):
+                settled, order = not run.corrected, None
+                run.passes, run.cursor, run.corrected = run.passes + 1, 0, False
+                self._keep(lesson, rows, run)
+            stepped = context.stepping and run.state.corrections > before
+            if stepped or perf_counter() > min(reported + 0.1, context.deadline):
+                plane = run.state.plane if stepped else self._plane(run)
+                yield _report(
+                    model, lesson, run, plane, budget, progress=1 - (goal - run.passes) / self.passes
+                )
+                reported = perf_counter()
+        yield _report(model, lesson, run, self._plane(run), budget, settled=settled)
+
+    def _order(self, lesson: Lesson, rows: Array, run: _Progress, budget: int) -> Array:
+        if self.order == "shuffled":
+            return np.random.default_rng([self.seed, run.passes]).permutation(rows)
+        if self.order == "greedy":
+            margins = np.where(run.counts < budget, lesson.margins(run.state.plane), np.inf)
+            return rows[[margins[rows].argmin()]]
+        return rows
+
+    def _keep(self, lesson: Lesson, rows: Array, run: _Progress) -> None:
+        """Keep the best plane that is not zero."""
+        plane = run.state.plane
+        margins = lesson.margins(plane) if self.answer in ("best", "pocket") else None
+        if margins is None or not margins.any():
+            return
+        gamma = -margins[rows].min() / np.sqrt(abs(run.counts @ margins) or 1.0)  # ‖λ‖² = Σ counts·margins
+        score = (np.count_nonzero(margins[rows] <= 0), gamma) if self.answer == "pocket" else (gamma,)
+        if score <= run.score:
+            run.best, run.score = plane.copy(), score
+
+    def _plane(self, run: _Progress) -> Array:
+        if self.answer == "averaged":
+            return run.state.average
+        return run.state.plane if run.best is None else run.best
+
+
+def _report(
+    model: SVM | Separation,
+    lesson: Lesson,
+    run: _Progress,
+    plane: Array,
+    budget: int,
+    progress: Any = None,
+    settled: bool = False,
+) -> Candidate:
+    live, margins = model.data.weights > 0, lesson.margins(plane)
+    if not margins.any():  # λ = 0 is no candidate, and the average of the planes so far is not zero
+        plane = run.state.average
+        margins = lesson.margins(plane)
+    errors = int(np.count_nonzero(margins[live] <= 0))
+    exhausted = np.flatnonzero(run.counts >= budget)
+    claim = "separated" if not errors else "budget spent" if settled and len(exhausted) else "not separated"
+    details = {
+        "separated": not errors,
+        "corrections": run.state.corrections,
+        "errors": errors,
+        "exhausted": exhausted,
+    }
+    details |= {"passes": run.passes, "state": deepcopy(run)}
+    if progress is None:
+        outcome = f"left {errors} rows wrong" if errors else "separated the classes"
+        details["reason"] = f"it {outcome} after {run.state.corrections} corrections in {run.passes} passes"
+    coef, intercept, multipliers = plane[:-1].copy(), float(plane[-1]), run.counts.astype(float)
+    if (svm := primal_of(model)) and progress is None or (svm and margins.any()):
+        stretch, multipliers = _stretch(svm, coef, margins), _scaled(svm, multipliers)
+        coef, intercept = stretch * coef, stretch * intercept
+    report = {
+        "iterations": run.state.corrections,
+        "claim": claim if progress is None else "",
+        "details": details,
+    }
+    return Candidate(coef=coef, intercept=intercept, multipliers=multipliers, progress=progress, **report)
+
+
+def _stretch(svm: SVM, coef: Array, margins: Array) -> float:
+    """The multiple of a plane that has the least objective."""
+    from scipy.optimize import minimize_scalar
+
+    if svm.hard or not margins.any():
+        return 1 / least if (least := margins[svm.live].min()) > 0 else 1.0
+    image, unit = svm.space.image(coef), 1 / np.abs(margins).max()
+
+    def objective(log: float) -> float:
+        return svm.penalty_at(image, unit * np.exp(log)) + svm.loss_at(unit * np.exp(log) * margins)
+
+    grid = np.arange(-30.0, 31, 3)
+    rough = grid[np.argmin([objective(log) for log in grid])]
+    return float(
+        unit * np.exp(minimize_scalar(objective, bounds=(rough - 3, rough + 3), options={"xatol": 1e-9}).x)
+    )
+
+
+def _scaled(svm: SVM, counts: Array) -> Array:
+    """The correction counts as multipliers: their best multiple that stays in the box."""
+    signs, (low, high) = svm.data.signs, svm.box
+    signed = balanced(signs * counts) if svm.intercept else signs * counts
+    if not signed.any():
+        return np.abs(signed)
+    used = signed != 0
+    room = (np.where(signed > 0, high, low)[used] / signed[used]).min()
+    bend = 2 * svm.space.split(signed, None, None)[0].conjugate
+    bend += getattr(svm.loss, "curvature", 0.0) * (signed[used] ** 2 / svm.costs[used]).sum()
+    return np.abs(signed) * min(room, np.abs(signed).sum() / max(bend, 1e-100))
+
+
+FAMILY = (
+    Perceptron(name="novikoff"),
+    Perceptron("shuffled", name="shuffled"),
+    Perceptron(budget=1, answer="last", passes=1, name="demyanov"),
+    Perceptron(budget=10, answer="last", passes=10**9, name="budgeted"),
+    Perceptron("greedy", passes=10_000, name="greedy"),
+    Perceptron("shuffled", answer="pocket", name="pocket"),
+    Perceptron("shuffled", answer="averaged", name="averaged"),
+    Perceptron(name="potential"),
+)

@@ -1,0 +1,39 @@
+"""The selective and ordered priors in a form that has no units."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from novikov_opt.data.arrays import positive
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.models.fusion import Fusion
+from novikov_opt.solvers.registry import solve
+from novikov_opt.terms.graphs import Chain, Neighbours
+from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.priors import Ordered
+
+
+def unit_free_prior(
+    data: Dataset,
+    C: float = 1.0,
+    selectivity: float = 1.0,
+    coupling: float = 3.0,
+    *,
+    graph: Neighbours = Chain(),
+    kernels: Sequence[Kernel] | None = None,
+    groups: Sequence[Sequence[Any]] | None = None,
+) -> Ordered:
+    """The ordered prior with μ = selectivity/s and γ = coupling·s, where s is the plain SVM's mean aᵢ².
+
+    μ and γ have units, so no fixed values suit all data. These two factors have none: a selectivity of 0.3
+    to 3 and a coupling of 1 to 10 suit most. A coupling of 0 gives the selective prior.
+    """
+    positive(selectivity, "the selectivity")
+    positive(coupling, "the coupling", zero=True)
+    model = Fusion(data, C, kernels=kernels, groups=groups)
+    plain = solve(model.svm_block(), warn=False)
+    if plain.interrupted:
+        raise KeyboardInterrupt
+    scale = float(model.squares(plain.coef).mean())
+    if scale * model.size < 1e-20 * plain.objective:  # the plain SVM is a constant, and so is this one
+        scale = plain.objective / model.size
+    return Ordered(selectivity / scale, coupling * scale, graph)

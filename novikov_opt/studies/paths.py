@@ -1,0 +1,54 @@
+"""A model along one parameter."""
+
+from collections.abc import Callable, Iterable
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from novikov_opt.models.base import Model
+from novikov_opt.solvers.protocol import Solver
+from novikov_opt.solvers.registry import solve
+
+
+def path(
+    build: Callable[[Any], Model], values: Iterable[Any], solver: str | Solver = "auto", tol: float = 1e-6
+) -> Any:
+    """Solve `build(value)` for each value in turn, each from the last solution, and each certified.
+
+    A model that is not convex may reach another stationary point than it would from a cold start.
+
+    Returns:
+        A data frame with a row for each value: `value`, `status`, `objective`, `gap` (or the largest
+        residual), `iterations`, `seconds`, `training_error`, `nonzero` (selected features, coefficients or
+        support vectors) and the `solution` itself. After Ctrl-C it holds the values reached.
+    """
+    import pandas as pd
+
+    rows, last, shape = [], None, None
+    for value in values:
+        began, model = perf_counter(), build(value)
+        before, shape = shape, _shape(model)
+        last = solve(model, solver, tol, start=last if shape == before else None)
+        kept = getattr(last, "support", getattr(last, "coef", None))
+        measures = last.objective, last.certificate.error, last.iterations, perf_counter() - began
+        error = getattr(last, "training_error", np.nan)
+        rows.append(
+            (value, str(last.status), *measures, error, 0 if kept is None else np.count_nonzero(kept), last)
+        )
+        if last.interrupted:
+            break
+    columns = ["value", "status", "objective", "gap", "iterations", "seconds", "training_error", "nonzero"]
+    return pd.DataFrame(rows, columns=[*columns, "solution"])
+
+
+def _shape(model: Any) -> tuple[Any, ...]:
+    """What must agree for one model's solution to be a start for the next."""
+    model = getattr(model, "primal", model)
+    has_kernel = bool(getattr(model, "kernel", None) or getattr(model, "kernels", None))
+    return (
+        type(model),
+        getattr(model, "data", None) and model.data.X.shape,
+        has_kernel,
+        getattr(model, "size", 0),
+    )

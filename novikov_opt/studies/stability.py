@@ -1,0 +1,89 @@
+"""How far selected bands can be trusted. One fit finds bands even in shuffled labels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array, equal_rows, positive
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.models.fusion import Fusion
+from novikov_opt.solvers.registry import solve
+
+
+def band_stability(
+    model: Fusion, resamples: int = 20, shuffles: int = 5, *, seed: int = 0, n_jobs: int | None = None
+) -> Any:
+    """A data frame of the model's bands, with how often each recurs, beside what shuffled labels give.
+
+    A band recurs in a fit that selects at least half of its features. Each resample is half of each class,
+    drawn by the data's groups, or else by distinct rows. The shuffled labels go through the same procedure.
+
+    Returns:
+        A row for each band: `band`, `features`, `share` of all relevance, and three frequencies.
+        `recurs` is the share of the resamples in which it does. `shuffled` is the same for these features
+        under shuffled labels, which is high where the data favour them whatever the labels. `chance` is the
+        mean, over the shuffles, of the best `recurs` among their own bands. Trust a band well above both.
+    """
+    import pandas as pd
+    from joblib import Parallel, delayed
+
+    positive(resamples, "resamples")
+    positive(shuffles, "shuffles")
+    data, rng = model.data, np.random.default_rng(seed)
+    units = np.unique(equal_rows(data.X) if data.groups is None else data.groups, return_inverse=True)[1]
+    labellings = [data.y, *(_shuffled(data, units, rng) for _ in range(shuffles))]
+    halves = [[_half(y, data.weights, units, rng) for _ in range(resamples)] for y in labellings]
+    jobs = (delayed(_fits)(model, y, masks) for y, masks in zip(labellings, halves, strict=True))
+    (bands, supports), *nulls = Parallel(n_jobs)(jobs)
+    chance = np.mean([max((_recurs(band, found) for band in own), default=0.0) for own, found in nulls])
+    everywhere = np.vstack([found for _, found in nulls])
+    rows = [
+        (str(b), len(b.features), b.share, _recurs(b, supports), _recurs(b, everywhere), chance)
+        for b in bands
+    ]
+    return pd.DataFrame(rows, columns=["band", "features", "share", "recurs", "shuffled", "chance"])
+
+
+def _recurs(band: Any, supports: Array) -> float:
+    return float(np.mean(supports[:, list(band.features)].mean(1) >= 0.5))
+
+
+def _shuffled(data: Dataset, units: Array, rng: np.random.Generator) -> Array:
+    """Labels dealt anew to whole units where each unit has one label, and otherwise to rows."""
+    first = np.unique(units, return_index=True)[1]
+    return (
+        rng.permutation(data.y[first])[units]
+        if np.all(data.y[first][units] == data.y)
+        else rng.permutation(data.y)
+    )
+
+
+def _half(y: Array, weights: Array, units: Array, rng: np.random.Generator) -> Array:
+    taken, seen = [], np.empty(0, int)
+    for label in np.unique(y):
+        own = np.unique(units[(y == label) & (weights > 0)])
+        fresh = own if np.isin(own, seen).all() and not np.isin(own, taken).any() else np.setdiff1d(own, seen)
+        taken += rng.permutation(fresh)[: (len(fresh) + 1) // 2].tolist()
+        seen = np.union1d(seen, own)
+    return np.isin(units, taken)
+
+
+def _fits(model: Fusion, y: Array, halves: list[Array]) -> tuple[list[Any], Array]:
+    """The bands on all rows, and what each half selects. A half's rows count double, so C keeps its meaning."""
+
+    def fit(data: Dataset) -> Any:
+        solution = solve(replace(model, data=data), tol=1e-4, warn=False, progress=False)
+        if solution.interrupted:
+            raise KeyboardInterrupt
+        return solution
+
+    whole = model.data.replace(y=y)
+    doubled = whole.replace(weights=2 * whole.weights)
+    if model.kernels:  # a precomputed kernel must keep its rows
+        parts: Callable[[Array], Dataset] = lambda half: doubled.replace(weights=doubled.weights * half)
+    else:
+        parts = doubled.take
+    bands = solve(replace(model, data=whole), warn=False, progress=False).bands
+    return bands, np.array([fit(parts(half)).support for half in halves])

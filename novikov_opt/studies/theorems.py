@@ -1,0 +1,72 @@
+"""The perceptron's theorems, as functions."""
+
+from math import ceil, inf, log, log1p, sqrt
+from typing import Any
+
+import numpy as np
+
+from novikov_opt.data.arrays import positive
+from novikov_opt.models.separation import Separation
+from novikov_opt.optimality.separation_solution import SeparationSolution
+from novikov_opt.solvers.registry import solve
+
+__all__ = ["demyanov_bound", "fixed_run_length", "growing_run_length", "novikoff_bound"]
+
+
+def _margin(solution: SeparationSolution) -> float:
+    """The margin that the certificate proves, which is never above the true one."""
+    return max(0.0, -solution.certificate.upper)
+
+
+def novikoff_bound(separation: Separation | SeparationSolution) -> float:
+    """D²/d₀², the most corrections in any order, from a model or its solution; ∞ if it is not separable."""
+    if isinstance(separation, Separation):
+        return _ratio(separation.radius, separation, ()) ** 2
+    return (separation.radius / margin) ** 2 if (margin := _margin(separation)) else inf
+
+
+def _ratio(radius: float, model: Separation, removed: Any) -> float:
+    """D/d₀, with d₀ the margin of the rows that remain."""
+    weights = model.data.weights.copy()
+    weights[np.asarray(removed, int)] = 0
+    rest = model.lifted.data.replace(weights=weights)
+    vars(rest).update(classes=model.data.classes, signs=model.data.signs)  # one class alone may remain
+    outside = solve(type(model.lifted)(rest, C=inf, kernel=model.lifted.kernel, intercept=False), warn=False)
+    return radius * sqrt(2 * outside.certificate.upper) if outside.certificate.upper < inf else inf
+
+
+def demyanov_bound(model: Separation, removed: Any = (), budget: int = 1) -> float:
+    """k₂, the most corrections when each point is corrected on at most `budget` times.
+
+    `removed` lists m rows without which the rest have a margin d₀. With M = m·budget and ρ = D/d₀,
+    k₂ = M(ρ + 1) + ½ρ²(1 + √(1 + 4M(ρ + 1)/ρ²)). It is ∞ if the rest are not separable.
+    """
+    rows = np.unique(np.arange(len(model.data))[np.asarray(removed)] if len(removed) else np.empty(0, int))
+    ratio, spent = _ratio(model.radius, model, rows), len(rows) * positive(budget, "budget")
+    if ratio == inf:
+        return inf
+    return spent * (ratio + 1) + ratio**2 / 2 * (1 + sqrt(1 + 4 * spent * (ratio + 1) / ratio**2))
+
+
+def fixed_run_length(error: float, risk: float, corrections: float) -> int:
+    """L ≥ ln(δ/k)/ln(1 − ε), given a bound k on the `corrections`, such as Novikoff's.
+
+    On stopping after L clean draws in a row, the error is over ε with probability at most δ, the `risk`.
+    """
+    return _draws(error, _probability(risk, "risk") / max(1.0, positive(corrections, "corrections")))
+
+
+def growing_run_length(error: float, risk: float) -> int:
+    """L₀ ≥ ln(εδ)/ln(1 − ε): the same promise for L₀ + s clean draws after the s-th correction."""
+    return _draws(error, _probability(error, "error") * _probability(risk, "risk"))
+
+
+def _draws(error: float, chance: float) -> int:
+    """How many draws a rule with this error survives with no more than this chance."""
+    return ceil(log(chance) / log1p(-_probability(error, "error")))
+
+
+def _probability(value: float, name: str) -> float:
+    if positive(value, name) >= 1:
+        raise ValueError(f"{name} is a probability under 1, not {value}")
+    return value

@@ -1,0 +1,112 @@
+"""The benchmark's data: real sets from a folder, or else bundled and generated ones."""
+
+import numpy as np
+from scipy import sparse
+from sklearn import datasets
+from sklearn.preprocessing import normalize, scale
+
+import novikov_opt as no
+
+
+class Real:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def read(self, name, **options):
+        data = no.read_dataset(self.folder / name, **options)
+        return data.X, data.y
+
+    def standardised(self, name, **options):
+        X, y = self.read(name, **options)
+        return scale(X), y
+
+    def digits(self):
+        return self.read("usps/zip.train.xz", label=1)
+
+    def usps(self):
+        X, y = self.digits()
+        return X, y < 5
+
+    def spectra(self):
+        X, y = self.read("phoneme/phoneme.csv.xz", label="g", groups="speaker")
+        kept = np.isin(y, ["aa", "ao"])
+        return scale(X[kept]), y[kept] == "ao"
+
+    def separable(self):
+        X, y = self.digits()
+        kept = np.isin(y, [3, 5])
+        yield "usps, 3 and 5", X[kept], y[kept]
+        yield "usps, 1 and the rest", X, y == 1
+        yield "sonar", *self.read("sonar/sonar.csv")
+
+    def linear(self):
+        yield "heart_scale", *self.read("heart_scale/heart_scale")
+        yield "ijcnn1", *self.read("ijcnn1/ijcnn1.tr.xz")
+        yield "a9a", *self.read("a9a/a9a.xz")
+        yield "w8a", *self.read("w8a/w8a.xz")
+        yield "usps", *self.usps()
+        yield "spambase, raw", *self.read("spambase/spambase.data.xz", label=-1)
+        yield "spambase", *self.standardised("spambase/spambase.data.xz", label=-1)
+        yield "magic", *self.standardised("magic/magic04.data.xz")
+        yield "phoneme", *self.spectra()
+        yield (
+            "arcene",
+            *self.standardised(
+                "arcene/arcene_train.data.xz", labels=self.folder / "arcene/arcene_train.labels"
+            ),
+        )
+        yield "Strawberry", *self.standardised("ucr_Strawberry/Strawberry_TRAIN.tsv.xz", label=1)
+        X, y = self.read("news20/news20.xz")
+        yield "news20", normalize(X), y <= 10
+
+    def kernel(self):
+        yield "spambase", *self.standardised("spambase/spambase.data.xz", label=-1), 10
+        yield "magic", *self.standardised("magic/magic04.data.xz"), 10
+        yield "usps", *self.usps(), 10
+        yield "ijcnn1", *self.read("ijcnn1/ijcnn1.tr.xz"), 32
+        yield "a9a", *self.read("a9a/a9a.xz"), 1
+
+
+class Made:
+    """`size` scales the number of generated rows."""
+
+    def __init__(self, size):
+        self.size = size
+
+    def generated(self, rows, features, **options):
+        rows = max(60, int(rows * self.size))
+        return datasets.make_classification(
+            rows, features, n_informative=features // 2, random_state=0, **options
+        )
+
+    def digits(self):
+        X, y = datasets.load_digits(return_X_y=True)
+        rows = max(100, int(len(y) * self.size))
+        return X[:rows] / 16, y[:rows]
+
+    def spectra(self):
+        data = no.generate.planted_bands(max(60, int(1500 * self.size)), max(40, int(250 * self.size)))[0]
+        return data.X, data.y
+
+    def separable(self):
+        X, y = self.digits()
+        yield "digits, 0 and the rest", X, y == 0
+
+    def linear(self):
+        X, y = datasets.load_breast_cancer(return_X_y=True)
+        yield "breast cancer", scale(X), y
+        if self.size == 1:
+            yield "breast cancer, raw", X, y
+            X, y = self.digits()
+            yield "digits", X, y < 5
+            yield "generated, tall", *self.generated(30_000, 30)
+            yield "generated, wide", *self.generated(200, 5000)
+            X = sparse.random_array((20_000, 200), density=0.05, format="csr", rng=0).sign()
+            rng = np.random.default_rng(0)
+            yield "generated, sparse", X, X @ rng.normal(size=200) + rng.normal(size=20_000) > 1
+
+    def kernel(self):
+        X, y = self.digits()
+        yield "digits", X, y < 5, 10
+        if self.size == 1:
+            yield "generated", *self.generated(15_000, 20), 1

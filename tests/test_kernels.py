@@ -1,0 +1,129 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.metrics import pairwise
+from sklearn.svm import SVC
+
+import novikov_opt as no
+
+DATA = no.generate.blobs(80, 4, distance=1.5)
+X = DATA.X
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("kernel", "expected"),
+    [
+        (no.Linear(), X @ X.T),
+        (no.RBF(0.3), pairwise.rbf_kernel(X, gamma=0.3)),
+        (no.RBF(), pairwise.rbf_kernel(X, gamma=1 / (4 * X.var()))),
+        (no.Polynomial(3, 0.5, 2), pairwise.polynomial_kernel(X, degree=3, gamma=0.5, coef0=2)),
+        (no.Laplacian(0.2), pairwise.laplacian_kernel(X, gamma=0.2)),
+        (no.Potential(2), 1 / (1 + 2 * pairwise.euclidean_distances(X, squared=True))),
+        (
+            2 * no.RBF(1) + no.Linear() * no.RBF(1).on([0]),
+            2 * pairwise.rbf_kernel(X, gamma=1) + X @ X.T * pairwise.rbf_kernel(X[:, :1]),
+        ),
+    ],
+    ids=lambda value: str(value) if isinstance(value, no.Kernel) else "",
+)
+def test_kernel_values(kernel, expected, layout):
+    assert kernel(layout(X)) == pytest.approx(expected, abs=1e-12)
+
+
+def test_large_sparse_rows_stay_sparse_and_right():
+    rows = sparse.random_array((600, 50_000), density=0.001, format="csr", rng=0)
+    assert no.RBF(0.05)(rows) == pytest.approx(pairwise.rbf_kernel(rows, gamma=0.05), abs=1e-12)
+    data = no.Dataset(rows, np.arange(600) % 2)
+    assert no.solve(no.SVM(data, kernel=no.RBF())).status == "optimal"
+
+
+def test_far_apart_rows_keep_their_digits():
+    rows = np.array([[0.0], [1e8], [1e8 + 1]])
+    assert no.RBF(1)(rows)[1, 2] == pytest.approx(math.exp(-1), rel=1e-14)
+
+
+@pytest.mark.parametrize("solver", ["smo", "libsvm", "osqp", "clarabel"])
+@pytest.mark.parametrize("form", ["primal", "gram", "factored"])
+def test_solvers_agree_with_svc(solver, form):
+    model = no.SVM(DATA, C=3, kernel=no.RBF())
+    solution = no.solve(model if form == "primal" else model.dual(form), solver, tol=1e-5)
+    assert solution.status == "optimal"
+    expected = SVC(C=3, tol=1e-9).fit(X, DATA.y).decision_function(X + 0.1)
+    assert solution.decision_function(X + 0.1) == pytest.approx(expected, abs=5e-3)
+
+
+def test_precomputed_and_own_kernels_give_the_same_answer():
+    expected = no.solve(no.SVM(DATA, kernel=no.RBF(0.25))).decision_function(X + 1)
+    own = no.solve(no.SVM(DATA, kernel=pairwise.rbf_kernel))
+    given_matrix = no.solve(no.SVM(no.Dataset(pairwise.rbf_kernel(X), DATA.y), kernel=no.Precomputed()))
+    assert own.decision_function(X + 1) == pytest.approx(expected)
+    assert given_matrix.decision_function(pairwise.rbf_kernel(X + 1, X)) == pytest.approx(expected)
+
+
+def test_a_solution_keeps_only_its_support_vectors():
+    data = no.generate.separable(2000, 50, margin=5)
+    solution = no.solve(no.SVM(data, C=100, kernel=no.RBF(1e-3)))
+    assert len(solution.decision.vectors) == np.count_nonzero(solution.multipliers) < 200
+    assert len(pickle.dumps(solution)) < data.X.nbytes / 4
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_valid_gram_matrices_pass_at_any_scale_and_invalid_ones_do_not(scale, dtype):
+    rows = (X * scale**0.5).astype(dtype)
+    assert no.SVM(no.Dataset(rows @ rows.T, DATA.y), kernel=no.Precomputed()).kernel == no.Precomputed()
+    with pytest.raises(ValueError, match=r"precomputed kernel is not positive semidefinite.*eigenvalue -"):
+        no.SVM(no.Dataset(-rows @ rows.T, DATA.y), kernel=no.Precomputed())
+
+
+def test_bad_kernels_are_refused_by_name():
+    def lopsided(A, B):
+        return A @ B.T + A[:, :1]
+
+    def sigmoid(A, B):
+        return np.tanh(A @ B.T)
+
+    with pytest.raises(ValueError, match=r"lopsided.*not symmetric"):
+        no.SVM(DATA, kernel=lopsided)
+    with pytest.raises(ValueError, match=r"sigmoid.*on a sample of its rows, is not positive semidefinite"):
+        no.SVM(no.generate.blobs(3500), kernel=sigmoid)
+    with pytest.raises(ValueError, match="coef0"):
+        no.SVM(DATA, kernel=no.Polynomial(coef0=-1))
+    with pytest.raises(ValueError, match="square"):
+        no.SVM(DATA, kernel=no.Precomputed())
+
+
+@given(
+    st.integers(0, 99),
+    st.sampled_from([20, 300, 2000]),
+    st.sampled_from([no.RBF(), no.RBF(1e-3), no.RBF(50), no.Polynomial(2), no.Laplacian(), 2 * no.Linear()]),
+    st.sampled_from([1e-3, 1, 1e4]),
+    st.booleans(),
+)
+def test_large_c_repeated_rows_and_low_rank_converge(seed, rows, kernel, C, intercept):
+    data = no.generate.blobs(rows, 3, seed=seed)
+    data = data.replace(X=np.round(data.X, 1) * [1, 30, 1] + 100)
+    solution = no.solve(no.SVM(data, C=C, kernel=kernel, intercept=intercept))
+    assert solution.status == "optimal"
+
+
+def test_a_tiny_cache_and_a_start_change_nothing_but_the_work():
+    model = no.SVM(no.generate.blobs(4000, 6), C=5, kernel=no.RBF())
+    cold, cramped = no.solve(model), no.solve(model, no.solvers.SMO(cache_mb=1))
+    warm = no.solve(model, start=cold)
+    assert (cramped.objective, warm.objective) == pytest.approx((cold.objective, cold.objective), rel=1e-6)
+    assert warm.iterations < cold.iterations / 10
+
+
+def test_a_hard_margin_fails_only_on_a_point_with_two_labels():
+    xor = no.Dataset([[0, 0], [1, 1], [0, 1], [1, 0], [1, 0]], [0, 0, 1, 1, 0])
+    assert no.solve(no.SVM(xor, C=math.inf, kernel=no.RBF(1))).status == "infeasible"
+    # By symmetry every λ is the same, and a margin of 1 needs λ(1 − 1/e)² = 1.
+    solution = no.solve(no.SVM(xor.take(np.arange(4)), C=math.inf, kernel=no.RBF(1)))
+    assert solution.multipliers == pytest.approx([(1 - 1 / math.e) ** -2] * 4)
