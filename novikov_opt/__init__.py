@@ -1,23 +1,35 @@
 """Pattern recognition as explicit optimization models, solved fast and certified."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from novikov_opt import solvers
+from novikov_opt.data import generate
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.fusion import Fusion
+from novikov_opt.models.relevance import Relevance
+from novikov_opt.models.separation import Separation, lift
 from novikov_opt.models.svm import SVM, SVMDual
 from novikov_opt.optimality.certificate import Certificate, Status
 from novikov_opt.optimality.solution import Solution
-from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.registry import NotCertifiedWarning, certify, iterate, solve
+from novikov_opt.solvers.stream import PerceptronStream
+from novikov_opt.solvers.units import unit_free_prior
+from novikov_opt.studies import theorems
+from novikov_opt.studies.export import export_qp
+from novikov_opt.studies.paths import path
+from novikov_opt.studies.stability import band_stability
 from novikov_opt.terms.graphs import Chain, Graph, Grid
 from novikov_opt.terms.kernels import (
     RBF,
     CustomKernel,
-    Kernel,
     Laplacian,
     Linear,
     Polynomial,
     Potential,
     Precomputed,
+    Kernel,
 )
 from novikov_opt.terms.losses import CustomLoss, Hinge, HuberHinge, Logistic, Pinball, SquaredHinge
 from novikov_opt.terms.penalties import (
@@ -29,17 +41,30 @@ from novikov_opt.terms.penalties import (
     Smoothness,
     TotalVariation,
 )
-from novikov_opt.data.files import read_dataset
-from novikov_opt.data import generate
-from novikov_opt.models.fusion import Fusion
-from novikov_opt.models.relevance import Relevance
-from novikov_opt.models.separation import Separation, lift
-from novikov_opt.optimality.fusion_solution import FusionSolution
-from novikov_opt.optimality.separation_solution import SeparationSolution
-from novikov_opt.solvers.stream import PerceptronStream
-from novikov_opt.solvers.units import unit_free_prior
-from novikov_opt.studies import theorems
-from novikov_opt.studies.export import export_qp
-from novikov_opt.studies.paths import path
-from novikov_opt.studies.stability import band_stability
 from novikov_opt.terms.priors import LogPrior, NormBall, Ordered, Selective
+
+if TYPE_CHECKING:
+    from novikov_opt.data.files import read_dataset
+    from novikov_opt.models.bisection import Bisection
+    from novikov_opt.storage import load_classifier, save_classifier
+    from novikov_opt.studies import plot
+    from novikov_opt.studies.comparison import compare
+    from novikov_opt.studies.validation import validate
+
+# These bring in libraries that are slow to import, so they wait until they are used.
+_LAZY = {
+    "read_dataset": "data.files",
+    "Bisection": "models.bisection",
+    "load_classifier": "storage",
+    "save_classifier": "storage",
+    "compare": "studies.comparison",
+    "validate": "studies.validation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("plot", "estimators"):
+        return import_module(f"novikov_opt.{'studies.plot' if name == 'plot' else name}")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'novikov_opt' has no attribute {name!r}")
+    return getattr(import_module(f"novikov_opt.{_LAZY[name]}"), name)

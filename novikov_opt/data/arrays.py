@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from novikov_opt.data.compiled import compiled, sooner
+
 Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`
 
@@ -42,8 +44,7 @@ def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
     rows, columns = X.shape
     if sparse.issparse(X):
         high = np.zeros(columns)
-        with np.errstate(invalid="ignore"):
-            np.maximum.at(high, X.indices, np.abs(X.data))
+        sooner(_raise_to_magnitudes, X.nnz)(high, X.indices, X.data)
         low = -high
     else:
         # NumPy reduces long rows much faster than short ones, so lay several side by side.
@@ -60,6 +61,13 @@ def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
             f"column {cells.col[k]} (counted from 0); every value must be finite and under {LARGEST:g}"
         )
     return low, high
+
+
+@compiled
+def _raise_to_magnitudes(high: Array, columns: Array, values: Array) -> None:
+    for k in range(len(values)):
+        column, size = np.uint64(columns[k]), abs(values[k])
+        high[column] = max(high[column], size if size < LARGEST else LARGEST)  # NaN counts as too large
 
 
 def checked_matrix(X: Any, columns: int | None = None) -> Matrix:

@@ -1,23 +1,49 @@
-"""Loops that Numba compiles. It is imported on the first call, as that takes longer than a small solve."""
+"""Loops that Numba compiles. Loading it takes longer than a small solve, so that waits until it pays."""
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, update_wrapper
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_LOADING = 0.25  # seconds, about
+_forgone = 0.0
+
+
+def pays(seconds: float) -> bool:
+    """Whether to use compiled code that would save this long: yes, once such savings add up to its loading."""
+    global _forgone
+    _forgone += seconds
+    return _forgone >= _LOADING
+
 
 def compiled(loop: F) -> F:
-    """Compile a self-contained function on first use, and keep the result on disk for later runs."""
+    """Compile a function on first use, with any compiled ones that it calls, and keep that on disk."""
 
     @cache
     def machine_code() -> Any:
         from numba import njit
 
+        pays(_LOADING)
+        scope = loop.__globals__
+        called = {
+            name: scope[name].machine_code()
+            for name in loop.__code__.co_names
+            if hasattr(scope.get(name), "machine_code")
+        }
+        function = update_wrapper(FunctionType(loop.__code__, scope | called), loop)
         options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
         try:
-            return njit(loop, cache=True, **options)
+            return njit(function, cache=True, **options)
         except RuntimeError:  # neither the package's folder nor the user's cache is writable
-            return njit(loop, **options)
+            return njit(function, **options)
 
-    return cast(F, wraps(loop)(lambda *arguments: machine_code()(*arguments)))
+    call: Any = update_wrapper(lambda *arguments: machine_code()(*arguments), loop)
+    call.machine_code = machine_code
+    return cast(F, call)
+
+
+def sooner(loop: F, steps: int) -> F:
+    """A compiled loop, or its plain Python while that would finish sooner."""
+    return loop if pays(3e-7 * steps) else loop.__wrapped__  # type: ignore[attr-defined]

@@ -1,13 +1,16 @@
 """Solving with a positive semidefinite matrix: factor it once, never invert it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
 
 from novikov_opt.data.arrays import EPS, Array, Matrix, dense
+from novikov_opt.data.machine import own_threads
 
 Solve: TypeAlias = Callable[[Array], Array]
 
@@ -15,6 +18,7 @@ Solve: TypeAlias = Callable[[Array], Array]
 def factor(M: Matrix) -> Solve:
     """The map r ↦ M⁻¹r, for M dense, sparse, or a vector that stands for a diagonal.
 
+    Of a dense M, only the lower triangle is read.
     A singular M has its diagonal raised just enough to factor, which makes the map approximate.
     """
     if M.ndim == 1:
@@ -26,21 +30,18 @@ def factor(M: Matrix) -> Solve:
         raised = M + sparse.diags_array(np.where(diagonal > 0, 4 * EPS * diagonal, 1.0))
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
         return splu(sparse.csc_array(raised), **options).solve
-    U = _cholesky(M).T
-
-    def solve(r: Array) -> Array:
-        # SciPy's BLAS threads fight NumPy's, and `dtrsv` never wakes them.
-        return dtrsv(U, dtrsv(U, r, trans=1)) if r.ndim == 1 else linalg.cho_solve((U, False), r)
-
-    return solve
+    U = _cholesky(M)
+    # SciPy's BLAS threads fight NumPy's, and `dtrsv` never wakes them.
+    return lambda r: dtrsv(U, dtrsv(U, r, trans=1)) if r.ndim == 1 else linalg.cho_solve((U, False), r)
 
 
 def _cholesky(M: Array) -> Array:
     for lift in (0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3):
-        try:
-            return np.linalg.cholesky(M + np.diag(lift * M.diagonal() + 1e-300) if lift else M)
-        except np.linalg.LinAlgError:
-            continue
+        raised = M + np.diag(lift * M.diagonal() + 1e-300) if lift else M
+        with own_threads() if 64 <= len(M) < 1500 else nullcontext():  # at these sizes, threads only wait
+            U, failed = dpotrf(raised.T, clean=0)
+        if not failed:
+            return U
     raise np.linalg.LinAlgError("a matrix that should be positive semidefinite is not")
 
 

@@ -36,7 +36,7 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be seen)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _Lease:
@@ -44,8 +44,7 @@ class _Lease:
 
     lock = threading.Lock()
     users = 0
-    cores = 1
-    limit: Any = None
+    counts: Sequence[int] = ()
 
 
 @contextmanager
@@ -53,17 +52,18 @@ def own_threads() -> Iterator[int]:
     """Run BLAS on one thread, and give the number that it had, so that thread limits hold for us too."""
     with _Lease.lock:
         if _Lease.users == 0:
-            counts = [library.num_threads for library in _blas().lib_controllers]
-            _Lease.cores = min(counts, default=os.cpu_count() or 1)
-            _Lease.limit = _blas().limit(limits=1)
+            _Lease.counts = [library.num_threads for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
         _Lease.users += 1
     try:
-        yield _Lease.cores
+        yield min(_Lease.counts, default=os.cpu_count() or 1)
     finally:
         with _Lease.lock:
             _Lease.users -= 1
             if _Lease.users == 0:
-                _Lease.limit.restore_original_limits()
+                for library, count in zip(_blas(), _Lease.counts, strict=True):
+                    library.set_num_threads(count)
 
 
 @cache

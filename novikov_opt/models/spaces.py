@@ -18,7 +18,7 @@ from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.models.regulariser import Regulariser, Split
 from novikov_opt.models.repair import ZERO, orthogonal
-from novikov_opt.terms.blocks import Blocks, matrix_of, product_with
+from novikov_opt.terms.blocks import Blocks, matrix_of, product_with, symmetric_product
 from novikov_opt.terms.kernels import Kernel
 from novikov_opt.terms.penalties import Penalty
 
@@ -97,12 +97,12 @@ def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:
     if Q.ndim == 2:
         pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] * X.shape[1] // 2**22 + 1)
         return np.hstack([X @ solve(dense(X[piece]).T) for piece in pieces if len(piece)])
-    if sparse.issparse(X) and X.shape[0] * X.shape[1] < 10 * X.nnz:
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] < min(50 * X.nnz, 3e7):
         X = X.toarray()
-    if Q.min() == Q.max():
-        return dense(X @ X.T) / Q[0]
-    X = X @ sparse.diags_array(Q**-0.5) if sparse.issparse(X) else X * Q**-0.5
-    return dense(X @ X.T)
+    if np.any(Q != 1):
+        X = X @ sparse.diags_array(Q**-0.5) if sparse.issparse(X) else X * Q**-0.5
+    # Given X twice, NumPy computes half and then mirrors it, which pays only for long rows.
+    return dense(X @ (X.T if X.shape[1] > max(150, X.shape[0] / 3) else X.T.copy()))
 
 
 class KernelSpace:
@@ -127,8 +127,9 @@ class KernelSpace:
         return {name: value for name, value in vars(self).items() if name != "exact"}
 
     def image(self, coef: Array) -> Image:
-        support = np.flatnonzero(coef)
-        scores = product_with(self.exact, np.arange(self.size), support, coef[support])
+        support, others, scores = np.flatnonzero(coef), np.flatnonzero(coef == 0), np.empty(self.size)
+        scores[support] = symmetric_product(self.exact, support, coef[support])
+        scores[others] = product_with(self.exact, others, support, coef[support])
         size = float(np.abs(self.diagonal) @ coef**2)
         rounding = 4 * EPS * np.sqrt(size * self.diagonal[self.data.weights > 0].max(initial=0))
         square = float(coef @ scores)
@@ -149,7 +150,7 @@ class KernelSpace:
 
     def gram(self) -> Array:
         require_memory(3 * self.size**2, f"the Gram matrix of {self.size} rows")
-        K = matrix_of(self.exact, np.arange(self.size), np.arange(self.size))
+        K = matrix_of(self.exact, np.arange(self.size))
         return (K + K.T) / 2
 
     @cached_property

@@ -6,15 +6,15 @@ from novikov_opt.models.base import Model
 from novikov_opt.models.svm import primal_of
 from novikov_opt.solvers.methods.coordinate import Coordinate
 from novikov_opt.solvers.methods.cvxpy import CVXPY
+from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
+from novikov_opt.solvers.methods.hull import Hull
+from novikov_opt.solvers.methods.l1_search import L1Search
 from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.newton import Newton
 from novikov_opt.solvers.methods.osqp import OSQP
-from novikov_opt.solvers.methods.smo import SMO
-from novikov_opt.solvers.methods.hull import Hull
-from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
-from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton, SimpleIteration
-from novikov_opt.solvers.methods.l1_search import L1Search
 from novikov_opt.solvers.methods.perceptron import FAMILY
+from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton, SimpleIteration
+from novikov_opt.solvers.methods.smo import SMO
 from novikov_opt.solvers.protocol import Solver
 
 _TUNED: list[Solver] = [

@@ -1,6 +1,7 @@
 """The one place that certifies candidates, keeps the best bounds, and decides when to stop."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from math import inf
 from time import perf_counter
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from novikov_opt.data.machine import own_threads
 from novikov_opt.models.base import NO_LOWER, NO_UPPER, Candidate, Model, Witness
 from novikov_opt.optimality.certificate import Certificate, Status, judge
 from novikov_opt.optimality.solution import INTERRUPTED, Seconds, Solution, Step, solution_of
@@ -43,9 +45,10 @@ class Run:
 
     def finish(self, show: Callable[["Run"], None] | None = None, *, nested: bool = False) -> Solution:
         try:
-            for _ in self.steps(every=False):
-                if show:
-                    show(self)
+            with own_threads() if self.solver.threaded else nullcontext():
+                for _ in self.steps(every=False):
+                    if show:
+                        show(self)
         except KeyboardInterrupt:
             if nested:
                 raise

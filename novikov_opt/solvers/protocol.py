@@ -52,6 +52,7 @@ class Solver(ABC):
     """A solver proposes points. The driver certifies them, and decides when to stop."""
 
     patience = 200  # checks without progress that make a stall
+    threaded = False  # whether it runs threads of its own, which BLAS's idle ones would slow by spinning
     baseline = False  # whether its answer is its last point, even if an earlier one had a better objective
 
     @property

@@ -12,7 +12,6 @@ from typing import Any
 
 from novikov_opt.data.arrays import positive
 from novikov_opt.models.base import Candidate, Model
-from novikov_opt.optimality import fusion_solution, separation_solution, svm_solution  # noqa: F401
 from novikov_opt.optimality.certificate import Certificate, judge
 from novikov_opt.optimality.solution import Solution
 from novikov_opt.solvers.catalogue import NAMED, automatic

@@ -13,8 +13,9 @@ from novikov_opt.data.arrays import Array, Matrix, checked_matrix, dense, positi
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.factor import require_semidefinite, require_symmetric, rounding_of
 from novikov_opt.data.machine import require_memory
-from novikov_opt.terms.blocks import Blocks, Index, inner_products, matrix_of, squared_distances
+from novikov_opt.terms.blocks import Blocks, Index, matrix_of
 from novikov_opt.terms.penalties import column_groups
+from novikov_opt.terms.products import inner_products, power_of_two, radial
 
 Width: TypeAlias = float | str
 WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
@@ -84,8 +85,10 @@ def _width(value: Width, data: Dataset, name: str, power: float = 1.0) -> float:
         return 1 / size
     if value != "scale":
         raise ValueError(f"{name} must be a positive number, 'scale' or 'auto', not {value!r}")
-    mean = (share @ X).mean()
-    square = share @ squared_norms(X) / size
+    sums = (
+        X.sum(1) if sparse.issparse(X) else np.einsum("ij->i", X)
+    )  # without BLAS, whose threads would linger
+    mean, square = (share * sums).sum() / size, (share * squared_norms(X)).sum() / size
     variance = square - mean**2
     if variance < 1e-3 * square:  # the difference has lost digits
         variance = share @ squared_norms(dense(X) - mean) / size
@@ -174,8 +177,7 @@ class RBF(_Radial):
         return RBF(_width(self.gamma, data, "gamma"))
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
-        exponents = squared_distances(A, B, -float(self.gamma), dtype)
-        return lambda i, j: np.exp(block := exponents(i, j), out=block)
+        return radial(A, B, -float(self.gamma) / np.log(2), dtype, power_of_two)
 
     def __str__(self) -> str:
         return f"exp(−{_shown(self.gamma)} ‖x − y‖²)"
@@ -191,8 +193,10 @@ class Potential(_Radial):
         return Potential(_width(self.alpha, data, "alpha"))
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
-        distances = squared_distances(A, B, float(self.alpha), dtype)
-        return lambda i, j: 1 / (1 + distances(i, j))
+        def profile(G: Array, c: Any, p: Array, q: Array) -> None:
+            np.reciprocal(c * G + (1 + p[:, None]) + q, out=G)
+
+        return radial(A, B, float(self.alpha), dtype, profile)
 
     def __str__(self) -> str:
         return f"1/(1 + {_shown(self.alpha)} ‖x − y‖²)"

@@ -50,39 +50,26 @@ class Coordinate(Solver):
         if np.any(scale != 1):
             X = sparse.csr_array((X.data * scale[X.indices], X.indices, X.indptr), X.shape)
         norms, visits, count = squared_norms(X), 0, X.shape[0]
-        stiffness = (0.05 * norms.mean() or 1.0) if svm.intercept else 0.0
+        stiffness = (0.02 * norms.mean() or 1.0) if svm.intercept else 0.0
+        burst = int(min(3e7 / (X.nnz + 10 * count), 100) * count)
         for program in bounded(svm, program_of(svm, None), norms.max()):
             alpha = start_of(svm, program, context.start)
             alpha, w = (np.zeros(count), np.zeros(X.shape[1])) if alpha is None else (alpha, alpha @ X)
+            # One line of `rows` has all that a visit needs, as visits are in random order.
             rows = np.column_stack(
                 [program.target, program.low, program.high, program.curvature, norms, alpha]
             )
-            alpha, order, state = rows[:, -1], np.arange(count), np.array([0.0, np.inf, count])
-            accuracy = 3 * context.tol
-            while visits < self.passes * count and accuracy > 1e-13:
-                budget = int(3e7 * count / (X.nnz + 10 * count))
-                done, used = _sweeps(
-                    X.data,
-                    X.indices,
-                    X.indptr,
-                    rows,
-                    w,
-                    order,
-                    state,
-                    stiffness,
-                    accuracy,
-                    min(budget, 100 * count),
-                    visits,
-                )
+            alpha, order = rows[:, -1], np.arange(count)
+            state, goal = np.array([0.0, np.inf, count, stiffness, 1.0]), 0.7 * context.tol
+            while visits < self.passes * count and goal > 1e-14:
+                done, used = _sweeps(X.data, X.indices, X.indptr, rows, w, order, state, goal, burst, visits)
                 visits += used
                 report = (
-                    {"claim": "solved"}
-                    if done
-                    else {"progress": np.log(min(state[1], 1) + 1e-99) / np.log(accuracy)}
+                    {"claim": "solved"} if done else {"progress": np.log(state[4] + 1e-99) / np.log(goal)}
                 )
                 yield candidate_at(svm, scale * w, alpha, iterations=visits // count, **report)
                 if done:
-                    accuracy /= 4
+                    goal /= 4
                     if svm.hard and is_capped(program, alpha):
                         break
             else:
@@ -98,50 +85,73 @@ def _sweeps(
     w: Array,
     order: Array,
     state: Array,
-    stiffness: float,
-    accuracy: float,
+    goal: float,
     budget: int,
     seed: int,
 ) -> tuple[bool, int]:
-    """Sweep until no slope passes `accuracy` or `budget` rows were visited. Return which, and the visits."""
-    intercept, worst, active = state[0], state[1], int(state[2])
+    """Sweep until the gap seems under `goal` or `budget` rows were visited. Return which, and the visits."""
+
+    def score(j: int) -> float:
+        total = 0.0
+        for p in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):  # unsigned: no test for negatives
+            total += values[p] * w[np.uint64(columns[p])]
+        return total
+
+    def add(j: int, step: float) -> None:
+        for p in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            w[np.uint64(columns[p])] += step * values[p]
+
+    intercept, worst, active, stiffness, gap = state[0], state[1], int(state[2]), state[3], state[4]
     balance, visits, random = rows[:, 5].sum(), 0, np.uint64(seed + 1)
-    recheck = worst / 30 if worst < np.inf else 0.03
-    while visits < budget:
+    recheck, done, size = gap / 1000, False, np.abs(rows[:, 5]).sum() + 1e-300
+    while visits < budget and not done:
         for k in range(active - 1):
             random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = k + np.int64(((random >> np.uint64(32)) * np.uint64(active - k)) >> np.uint64(32))
             order[k], order[other] = order[other], order[k]
-        whole, bar, worst, kept = active == len(order), worst, 0.0, 0
+        whole, kept, gap, top, bottom, up, down = active == len(order), 0, 0.0, 0.0, 0.0, 0, 0
         for k in range(active):
             j = order[k]
-            target, low, high, curvature, norm, alpha = (
-                rows[j, 0],
-                rows[j, 1],
-                rows[j, 2],
-                rows[j, 3],
-                rows[j, 4],
-                rows[j, 5],
-            )
-            first, end, score = np.uint64(starts[j]), np.uint64(starts[j + 1]), 0.0
-            for p in range(first, end):
-                score += values[p] * w[np.uint64(columns[p])]
-            slope = target - score - intercept - stiffness * balance - curvature * alpha
-            if (alpha == low and slope < -bar) or (alpha == high and slope > bar):
+            low, high, curvature, alpha = rows[j, 1], rows[j, 2], rows[j, 3], rows[j, 5]
+            slope = rows[j, 0] - score(j) - intercept - stiffness * balance - curvature * alpha
+            if (alpha == low and slope < -worst / 2) or (alpha == high and slope > worst / 2):
                 continue  # shrunk: it is firmly at its bound
             order[k], order[kept] = order[kept], j
             kept += 1
-            moved = min(max(alpha + slope / (norm + stiffness + curvature + 1e-300), low), high)
+            moved = min(max(alpha + slope / (rows[j, 4] + stiffness + curvature + 1e-300), low), high)
             if moved != alpha:
-                worst, balance, rows[j, 5] = max(worst, abs(slope)), balance + moved - alpha, moved
-                for p in range(first, end):
-                    w[np.uint64(columns[p])] += (moved - alpha) * values[p]
-        visits, active = visits + active + 1, kept
+                add(j, moved - alpha)
+                gap += slope * ((high if slope > 0 else low) - alpha)
+                balance, rows[j, 5] = balance + moved - alpha, moved
+                top, up = (slope, j) if slope > top else (top, up)
+                bottom, down = (slope, j) if slope < bottom else (bottom, down)
+        if top > 0 > bottom:  # two nearly equal rows trade weight very slowly, unless they move together
+            before, trial = score(up) - score(down), abs(rows[up, 5]) + abs(rows[down, 5]) + 1e-300
+            add(up, trial)
+            add(down, -trial)
+            bend = (score(up) - score(down) - before) / trial + rows[up, 3] + rows[down, 3]
+            slope = (
+                rows[up, 0]
+                - rows[down, 0]
+                - before
+                - rows[up, 3] * rows[up, 5]
+                + rows[down, 3] * rows[down, 5]
+            )
+            step = max(
+                0.0, min(slope / max(bend, 1e-300), rows[up, 2] - rows[up, 5], rows[down, 5] - rows[down, 1])
+            )
+            add(up, step - trial)
+            add(down, trial - step)
+            rows[up, 5], rows[down, 5] = (
+                min(rows[up, 5] + step, rows[up, 2]),
+                max(rows[down, 5] - step, rows[down, 1]),
+            )
+        visits, active, worst = visits + active + 1, kept, max(top, -bottom)
         intercept += stiffness * balance
-        worst = max(worst, stiffness * abs(balance))
-        if worst <= accuracy and whole:
-            break
-        if worst <= max(accuracy, recheck):
-            active, recheck = len(order), worst / 100
-    state[0], state[1], state[2] = intercept, worst, active
-    return worst <= accuracy and whole, visits
+        size = np.abs(rows[:, 5]).sum() + 1e-300 if whole else size
+        gap = min(gap / size, worst) + abs(balance * intercept) / size
+        done = whole and gap <= goal
+        if gap <= max(goal, recheck):
+            active, recheck = len(order), gap / 1000
+    state[0], state[1], state[2], state[4] = intercept, worst, active, gap
+    return done, visits

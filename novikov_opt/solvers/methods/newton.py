@@ -1,28 +1,28 @@
 """The tuned solver for linear SVMs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from novikov_opt.data.arrays import Array, dense
+from novikov_opt.data.arrays import Array
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
-from novikov_opt.solvers.numerics import band
-from novikov_opt.solvers.numerics.interior import interior_point
+from novikov_opt.solvers.numerics.hessian import compact
+from novikov_opt.solvers.numerics.linear import attempts
 from novikov_opt.solvers.numerics.program import (
     Point,
     Program,
     bounded,
     candidate_at,
     is_capped,
+    mapped,
     program_of,
     refusal,
     start_of,
 )
-from novikov_opt.solvers.numerics.systems import Features, is_small
+from novikov_opt.solvers.numerics.systems import Features
 from novikov_opt.solvers.protocol import Context, Solver
 
 LARGEST = 15_000  # the side of the matrix that each step factors
@@ -45,20 +45,20 @@ class Newton(Solver):
         svm = primal_of(model)
         assert svm is not None and isinstance(space := svm.space, FeatureSpace)
         X = space.rows if isinstance(svm.live, slice) else space.rows[svm.live]
-        X = dense(X) if sparse.issparse(X) and is_small(X) else X
-        system = Features(X, space.regulariser, svm.intercept, np.zeros(space.size + 1))
+        system = Features(compact(X), space.regulariser, svm.intercept, np.zeros(space.size + 1))
         steps = 0
+
+        def interim(point: Point) -> Candidate:
+            nonlocal steps
+            steps, coef = steps + 1, None if point.z is None else point.z[:-1]
+            return candidate_at(svm, coef, point.alpha, iterations=steps, progress=steps / (steps + 20))
+
         for program in bounded(svm, program_of(svm, system), float(space.spread @ space.spread)):
-            for search in self._attempts(program, _start(svm, space, program, context.start)):
-                while True:
-                    try:
-                        z, alpha = next(search)
-                    except StopIteration as end:
-                        z, alpha = end.value
-                        break
-                    steps += 1
-                    coef = None if z is None else z[:-1]
-                    yield candidate_at(svm, coef, alpha, iterations=steps, progress=steps / (steps + 20))
+            for search in attempts(
+                program, _start(svm, space, program, context.start), stepping=context.stepping
+            ):
+                z, alpha = yield from mapped(search, interim)
+                steps += 1
                 coef = _snapped(z[:-1], space)
                 yield candidate_at(
                     svm, coef, alpha, z[-1] - space.centre @ coef, iterations=steps, claim="solved"
@@ -67,12 +67,6 @@ class Newton(Solver):
                     break
             else:
                 return
-
-    def _attempts(self, program: Program, start: Point | None) -> Iterator:
-        """The quick way, and then the one that keeps the most digits."""
-        yield band.solve(program, start)
-        careful = replace(program, system=replace(program.system, tall=program.system.size < 3000))
-        yield interior_point(careful, np.zeros(program.system.size), program.target, 1.0)
 
 
 def _start(svm: SVM, space: FeatureSpace, program: Program, start: Candidate | None) -> Point | None:

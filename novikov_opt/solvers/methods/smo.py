@@ -1,17 +1,16 @@
 """The tuned solver for kernel SVMs."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from novikov_opt.data.arrays import EPS, equal_rows, positive
+from novikov_opt.data.arrays import EPS, equal_rows, positive, stored
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.repair import balanced
 from novikov_opt.models.spaces import KernelSpace
 from novikov_opt.models.svm import SVM, primal_of
-from novikov_opt.solvers.numerics.decomposition import Decomposition, IllConditioned
+from novikov_opt.solvers.numerics.decomposition import WHOLE, Decomposition, IllConditioned
 from novikov_opt.solvers.numerics.program import (
     bounded,
     candidate_at,
@@ -21,8 +20,7 @@ from novikov_opt.solvers.numerics.program import (
     start_of,
 )
 from novikov_opt.solvers.protocol import Context, Solver
-
-_EXACT = 2500  # rows near the margin up to which the last step is an exact solve
+from novikov_opt.terms.kernels import RBF
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,7 @@ class SMO(Solver):
     """
 
     cache_mb: float = 2000
+    threaded = True
 
     def __post_init__(self) -> None:
         positive(self.cache_mb, "cache_mb")
@@ -50,38 +49,41 @@ class SMO(Solver):
             yield conflict
         index, size, steps = np.arange(len(svm.data))[svm.live], float(space.diagonal[svm.live].max()), 0
         everything = np.arange(len(index))
+        # Such rows are computed again faster than new memory is touched.
+        cheap = isinstance(svm.kernel, RBF) and stored(svm.data.X) < 400 * len(index)
+        budget = 0.0 if cheap else 1e6 * self.cache_mb
 
         def levelled(rows: np.ndarray, dtype: type, accuracy: float) -> Iterator[Candidate]:
             block, noise = (space.exact, 2 * EPS) if dtype is np.float64 else (space.blocks(dtype), 3e-7)
             for spread in state.descend(rows, block, dtype, accuracy, noise * size):
-                done = np.log(min(spread / 2, 1)) / np.log(context.tol)
+                placed = np.count_nonzero(state.alpha) / len(index)
+                done = 0.5 + np.log(spread / 2) / np.log(context.tol) if spread < 2 else min(placed, 0.5)
                 yield candidate_at(svm, None, state.alpha, iterations=state.steps, progress=float(done))
 
         for program in bounded(svm, program_of(svm, None), size):
             alpha = start_of(svm, program, context.start)
             alpha = np.zeros(len(index)) if alpha is None else balanced(alpha) if svm.intercept else alpha
-            state = Decomposition(
-                program, index, svm.intercept, alpha, alpha.copy(), 1e6 * self.cache_mb, steps
-            )
+            state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), budget, steps)
             state.refresh(everything, space.exact)
-            rows, accuracy = everything, 1e-3
-            if len(index) > 500 and 1e-20 < size < 1e20:
-                with suppress(IllConditioned):
-                    yield from levelled(everything, np.float32, accuracy)
-                    rows = state.near(0.02 + 1e-5 * size * float(np.linalg.norm(state.alpha)))
-                state.refresh(rows, space.exact)
-            else:
-                yield from levelled(rows, np.float64, accuracy)
-            for accuracy in (context.tol, context.tol / 100, 1e-12):
-                if not (len(rows) <= _EXACT and state.finish(rows, space.exact)):
+            rough = len(index) > 300 and 1e-20 < size < 1e20
+            if rough:
+                try:
+                    yield from levelled(everything, np.float32, 2e-3)
+                except IllConditioned:
+                    rough = False
+                    state.refresh(everything, space.exact)
+            for accuracy in (context.tol / 4, context.tol / 4, context.tol / 100, 1e-12):
+                if not rough:
+                    yield from levelled(everything, np.float64, 1e3 * accuracy)
+                rows = state.near(0.005 + 1e-6 * rough * size * float(np.linalg.norm(state.alpha)))
+                if len(rows) and not (len(rows) <= WHOLE and state.finish(rows, space.exact, accuracy)):
+                    state.refresh(rows, space.exact)
                     yield from levelled(rows, np.float64, accuracy)
-                    if len(close := np.intersect1d(rows, state.near(1e-3))) <= _EXACT:
-                        state.finish(close, space.exact)
-                steps = state.steps
+                steps, rough = state.steps, False
                 yield candidate_at(svm, None, state.alpha, iterations=steps, claim="solved")
                 if svm.hard and is_capped(program, state.alpha):
                     break
-                state.refresh(rows := everything, space.exact)
+                state.refresh(everything, space.exact)
             else:
                 return
 

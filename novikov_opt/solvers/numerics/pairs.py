@@ -4,10 +4,24 @@ import numpy as np
 
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.compiled import compiled
+from novikov_opt.solvers.numerics.program import Program
+
+
+def by_pairs(program: Program, alpha: Array, slopes: Array, accuracy: float, limit: int) -> int | None:
+    """Level the slopes of a program on a Gram matrix, in place. Count the steps, or give None at the limit."""
+    K, arrays = program.system.K, [slopes, alpha, program.low, program.high]
+    if program.curvature.any():
+        K = K + np.diag(program.curvature).astype(K.dtype)
+    if not program.system.intercept:  # a row that is nowhere, and unbounded, takes up any imbalance
+        K = np.pad(K, (0, 1))
+        arrays = [np.append(array, end) for array, end in zip(arrays, (0, 0, -np.inf, np.inf), strict=True)]
+    steps = _optimise(K, *arrays, accuracy, limit)
+    slopes[:], alpha[:] = arrays[0][: len(alpha)], arrays[1][: len(alpha)]
+    return steps if steps < limit else None
 
 
 @compiled
-def optimise_pairs(
+def _optimise(
     K: Array, slopes: Array, alpha: Array, low: Array, high: Array, accuracy: float, limit: int
 ) -> int:
     """Move weight between two rows at a time, chosen by second-order gain, until the slopes are level.
@@ -22,7 +36,7 @@ def optimise_pairs(
     tiny = 1e-12 * diagonal.max() + 1e-200
     i = j = 0
     step = 0.0
-    for count in range(limit):
+    for count in range(limit + 1):
         first, second, top = K[i], K[j], np.int64(-(2**63))
         for k in range(size):
             slopes[k] -= step * (np.float64(first[k]) - np.float64(second[k]))
@@ -38,7 +52,7 @@ def optimise_pairs(
             gain = fall * fall / (bend if bend > tiny else tiny)
             top = max(top, (np.float64(gain).view(np.int64) & ~place) | k)
             spread = max(spread, np.float64(fall).view(np.int64))
-        if np.int64(spread).view(np.float64) <= accuracy or count == limit - 1:
+        if np.int64(spread).view(np.float64) <= accuracy or count == limit:
             return count
         j = top & place
         up, down = high[i] - alpha[i], alpha[j] - low[j]

@@ -6,9 +6,9 @@ A row of data has its sign as target, and its loss gives the box and the curvatu
 the penalty is one more row, with target 0 and a box from minus its weight to its weight.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,13 +19,35 @@ from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.models.svm_forms import scattered
 from novikov_opt.terms.losses import PiecewiseLoss
 
+T = TypeVar("T")
+
+SLACK = 1e-9  # a row may be this far on the wrong side of its margin
+
 
 class Point(NamedTuple):
     z: Any
     alpha: Any
 
 
-@dataclass(frozen=True, eq=False)
+Search = Generator[Point, None, Point]  # yields its progress, and returns its answer
+
+
+def mapped(search: Generator[Point, None, T], change: Callable[[Point], Any]) -> Generator[Any, None, T]:
+    """The same search, with its progress reported in other terms."""
+    while True:
+        try:
+            point = next(search)
+        except StopIteration as end:
+            return end.value
+        yield change(point)
+
+
+def primal_only(search: Generator[Point, None, T]) -> Generator[Point, None, T]:
+    """A search on part of the rows, whose multipliers mean nothing to the whole."""
+    return mapped(search, lambda point: Point(point.z, None))
+
+
+@dataclass(eq=False)
 class Program:
     system: Any
     target: Array
@@ -40,12 +62,25 @@ class Program:
         """The dual objective's gradient. At the optimum it is 0 where α is free, and points out of the box."""
         return self.target - self.system.scores(*point) - self.curvature * point.alpha
 
-    def misplaced(self, alpha: Array, slopes: Array, slack: float) -> Array:
+    def misplaced(self, alpha: Array, slopes: Array) -> Array:
         """The rows whose α could move uphill."""
-        return ((slopes > slack) & (alpha < self.high)) | ((slopes < -slack) & (alpha > self.low))
+        return ((slopes > SLACK) & (alpha < self.high)) | ((slopes < -SLACK) & (alpha > self.low))
+
+    def free(self, alpha: Array) -> Array:
+        return (self.low < alpha) & (alpha < self.high)
 
     def rows(self, rows: Any, system: Any) -> "Program":
         return Program(system, self.target[rows], self.low[rows], self.high[rows], self.curvature[rows])
+
+    def restricted(self, rows: Array, alpha: Array) -> "Program | None":
+        """The program of some rows with the others held at their α, or None if they cannot balance those."""
+        held = alpha.copy()
+        held[rows] = 0
+        part = self.rows(rows, None)
+        if self.system.intercept and not part.low.sum() < self.system.balance - held.sum() < part.high.sum():
+            return None
+        part.system = self.system.restricted(rows, held)
+        return part
 
 
 def refusal(model: Model) -> str | None:

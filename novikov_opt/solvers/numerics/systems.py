@@ -5,42 +5,44 @@ the point stationary, with Δscores + d·Δα = rhs on each row. A row with d = 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, dense, stored
-from novikov_opt.data.compiled import compiled
+from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms
 from novikov_opt.data.factor import factor
-from novikov_opt.data.machine import require_memory
 from novikov_opt.models.regulariser import Regulariser
 from novikov_opt.models.spaces import gram_of
+from novikov_opt.solvers.numerics.hessian import add_rows, compact, weighted_gram
 
 Step: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]  # (z, α, rhs) ↦ (Δz, Δα)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Gram:
-    """Scores Kα + b, with z = (b,). With an intercept, Σα = balance."""
+    """Scores Kα + offset + b, with z = (b,). With an intercept, Σα = balance."""
 
     K: Array
     intercept: bool
     balance: float = 0.0
+    offset: Any = 0.0
     size = 1
+    definite = True
 
     def scores(self, z: Array, alpha: Array) -> Array:
-        return self.K @ alpha + z[0]
+        return self.K @ alpha + (self.offset + z[0])
 
-    def solver(self, d: Array) -> Step:
-        rows = _finite(d)
-        M = (
-            self.K.astype(float)
-            if isinstance(rows, slice)
-            else self.K[rows][:, rows].astype(float, copy=False)
-        )
+    def restricted(self, rows: Array, held: Array) -> "Gram":
+        """The system of some rows, with the others at their α in `held`, which is zero on these."""
+        offset = (self.K @ held + self.offset)[rows]
+        return Gram(self.K.take(rows, 0).take(rows, 1), self.intercept, self.balance - held.sum(), offset)
+
+    def solver(self, d: Array, rough: bool = False) -> Step:
+        rows = (d < np.inf).nonzero()[0]
+        M = self.K.copy() if len(rows) == len(d) else self.K.take(rows, 0).take(rows, 1)
         solve = _bordered(M, d[rows], self.intercept)
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:
@@ -50,9 +52,8 @@ class Gram:
 
         return step
 
-
-def _finite(d: Array) -> Array | slice:
-    return slice(None) if d.max() < np.inf else np.flatnonzero(d < np.inf)
+    def is_stationary(self, z: Array, alpha: Array) -> bool:
+        return not self.intercept or abs(alpha.sum() - self.balance) <= 1e-11 * np.abs(alpha).sum()
 
 
 def _bordered(M: Array, d: Array, intercept: bool) -> Callable[[Array, float], tuple[Array, float]]:
@@ -64,16 +65,17 @@ def _bordered(M: Array, d: Array, intercept: bool) -> Callable[[Array, float], t
     if not intercept:
         return lambda rhs, total: (solve(rhs), 0.0)
     ones = solve(np.ones(len(d)))
+    weight = ones.sum()
 
     def bordered(rhs: Array, total: float) -> tuple[Array, float]:
         x = solve(rhs)
-        shift = (x.sum() - total) / ones.sum()
+        shift = (x.sum() - total) / weight
         return x - shift * ones, shift
 
     return bordered
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Features:
     """Scores Xa + b and then Da, with z = (a, b). It is stationary where Qa = pull + Xᵀα + Dᵀα.
 
@@ -90,18 +92,45 @@ class Features:
     def size(self) -> int:
         return len(self.pull)
 
-    def scores(self, z: Array, alpha: Array | None = None) -> Array:
-        scores = self.X @ z[:-1] + z[-1]
-        return scores if self.terms.D is None else np.concatenate([scores, self.terms.D @ z[:-1]])
+    @property
+    def balance(self) -> float:
+        return -self.pull[-1]
 
     @cached_property
-    def _transposed(self) -> Matrix:
-        return self.X.T
+    def definite(self) -> bool:
+        """Whether the penalty is a positive definite quadratic, and nothing else."""
+        return self.terms.D is None and self.terms.definite
+
+    @cached_property
+    def lengths(self) -> Array:
+        """Each row's length beside the mean, or 1 if that is more."""
+        lengths = np.sqrt(squared_norms(self.X)) + 1e-300
+        return np.maximum(lengths / lengths.mean(), 1)
+
+    @cached_property
+    def _gram(self) -> Array:
+        return gram_of(self.X, self.terms.Q, self.terms.solve)
+
+    def on_gram(self) -> Gram:
+        """The same system in α alone, for a definite penalty."""
+        offset = self.X @ self.terms.solve(self.pull[:-1]) if self.pull.any() else 0.0
+        return Gram(self._gram, self.intercept, self.balance, offset)
+
+    def point(self, alpha: Array, b: float) -> Array:
+        """The z that is stationary for α, for a definite penalty."""
+        z = self.force(alpha)
+        z[:-1], z[-1] = self.terms.solve(z[:-1]), b
+        return z
+
+    def scores(self, z: Array, alpha: Array | None = None) -> Array:
+        scores = self.X @ z[:-1]
+        scores += z[-1]
+        return scores if self.terms.D is None else np.concatenate([scores, self.terms.D @ z[:-1]])
 
     def force(self, alpha: Array) -> Array:
         """The adjoint of `scores`, plus `pull`."""
         count, total = self.X.shape[0], self.pull.copy()
-        total[:-1] += self._transposed @ alpha[:count]
+        add_rows(total[:-1], self.X, alpha[:count])
         if self.terms.D is not None:
             total[:-1] += alpha[count:] @ self.terms.D
         if self.intercept:
@@ -114,31 +143,51 @@ class Features:
         total[:-1] -= self.terms.times(z[:-1])
         return total
 
-    def restricted(self, rows: Array, alpha: Array) -> "Features":
-        """The system of some rows of X, with the others held at their α."""
-        held = alpha.copy()
-        held[rows] = held[self.X.shape[0] :] = 0
-        X = self.X[rows]
-        return replace(self, X=dense(X) if is_small(X) else X, pull=self.force(held))
+    def is_stationary(self, z: Array, alpha: Array) -> bool:
+        descent, size = self.descent(z, alpha), np.abs(alpha).sum()
+        if abs(descent[-1]) > 1e-11 * size:
+            return False
+        if self.terms.diagonal.all():
+            return bool(descent[:-1] @ self.terms.solve(descent[:-1]) <= 1e-10 * size)
+        return bool(np.abs(descent[:-1]).max() <= 1e-9 * size * abs(self.X).max())
 
-    def solver(self, d: Array) -> Step:
-        count = self.X.shape[0]
-        rows, weights = _finite(d[:count]), 1 / d
-        X, Q, D = self.X if isinstance(rows, slice) else self.X[rows], self.terms.Q, self.terms.D
-        if D is not None:
-            Q = D.T @ sparse.diags_array(weights[count:]) @ D + (sparse.diags_array(Q) if Q.ndim == 1 else Q)
-        few = X.shape[0] < 0.6 * X.shape[1] and X.shape[1] > (64 if D is None else 500)
-        if few and X.shape[0] and not self.tall and (D is not None or self.terms.definite):
-            return self._by_rows(X, Q, rows, d)
-        H = weighted_gram(X, weights[:count][rows])
+    def restricted(self, rows: Array, held: Array) -> "Features":
+        """The system of some rows of X, with the others at their α in `held`, which is zero on these."""
+        return Features(compact(self.X, rows), self.terms, self.intercept, self.force(held))
+
+    def hessian(self, d: Array, rough: bool) -> Array:
+        """The lower triangle of the Hessian in z. A `rough` one may be formed in float32."""
+        count, Q = self.X.shape[0], self._penalty(d)
+        H = weighted_gram(self.X, d[:count], self.terms.diagonal.min() if rough else 0.0)
         if Q.ndim == 1:
             H.flat[: -1 : self.size + 1] += Q
         else:
             H[:-1, :-1] += dense(Q)
         if not self.intercept:
-            H[-1] = H[:, -1] = 0
+            H[-1] = 0
         H[-1, -1] = H[-1, -1] or 1.0
-        solve = factor(H)
+        return H
+
+    def _penalty(self, d: Array) -> Matrix:
+        """Q, with the weighted rows of D."""
+        Q, D = self.terms.Q, self.terms.D
+        if D is None:
+            return Q
+        return D.T @ sparse.diags_array(1 / d[self.X.shape[0] :]) @ D + (
+            sparse.diags_array(Q) if Q.ndim == 1 else Q
+        )
+
+    def solver(self, d: Array, rough: bool = False) -> Step:
+        count, size = self.X.shape
+        if (
+            not self.tall
+            and size > (32 if self.definite else 500)
+            and (self.definite or self.terms.D is not None)
+        ):
+            rows = (d[:count] < np.inf).nonzero()[0]
+            if 0 < len(rows) < (1.3 if self.definite and count < 1.3 * size else 0.6) * size:
+                return self._by_rows(rows, d)
+        solve, weights = factor(self.hessian(d, rough)), 1 / d
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:
             move = solve(self.descent(z, alpha + weights * rhs))
@@ -146,60 +195,26 @@ class Features:
 
         return step
 
-    def _by_rows(self, X: Matrix, Q: Matrix, rows: Array | slice, d: Array) -> Step:
-        """With fewer rows than features, eliminate a and solve for those rows' α."""
-        count, D, inverse = self.X.shape[0], self.terms.D, self.terms.solve
+    def _by_rows(self, rows: Array, d: Array) -> Step:
+        """With few rows beside the features, eliminate a and solve for those rows' α."""
+        count, D, Q, inverse = self.X.shape[0], self.terms.D, self._penalty(d), self.terms.solve
         if D is not None:
             Q = Q + 1e-15 * (Q.max() or 1.0) * sparse.eye_array(Q.shape[0])
             Q = Q.diagonal() if sparse.issparse(Q) and Q.nnz == Q.shape[0] else Q
             inverse = factor(Q)
-        X = dense(X) if is_small(X) else X
-        solve = _bordered(gram_of(X, Q, inverse), d[:count][rows], self.intercept)
+        X = self.X if len(rows) == count else compact(self.X, rows)
+        known = D is None and (len(rows) == count or "_gram" in vars(self))
+        M = self._gram.take(rows, 0).take(rows, 1) if known else gram_of(X, Q, inverse)
+        solve = _bordered(M, d[rows], self.intercept)
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:
             change = np.zeros(len(d))
             change[count:] = rhs[count:] / d[count:]
             descent = self.descent(z, alpha + change)
-            found, shift = solve(rhs[:count][rows] - X @ inverse(descent[:-1]), -descent[-1])
-            move = inverse(descent[:-1] + found @ X)
-            change[:count][rows] = found
+            change[rows], shift = solve(rhs[rows] - X @ inverse(descent[:-1]), -descent[-1])
+            move = inverse(descent[:-1] + change[rows] @ X)
             if D is not None:
                 change[count:] -= D @ move / d[count:]
             return np.append(move, shift), change
 
         return step
-
-
-def is_small(X: Matrix) -> bool:
-    """Whether a sparse matrix would be quicker to use dense."""
-    return bool(X.shape[0] * X.shape[1] < min(1e5 + 3 * stored(X), 1e6))
-
-
-def weighted_gram(X: Matrix, weights: Array) -> Array:
-    """Σ wⱼvⱼvⱼᵀ for the rows vⱼ = (xⱼ, 1)."""
-    count, size = X.shape
-    require_memory(3 * size**2, f"a Newton step among {size} features")
-    H = np.zeros((size + 1, size + 1))
-    if sparse.issparse(X) and not is_small(X) and X.nnz < 0.3 * count * size:
-        _add_lower_triangle(H, X.data, X.indices, X.indptr, weights)
-        return H + np.tril(H, -1).T
-    roots, height = np.sqrt(weights), max(2048, 2**17 // size)
-    for start in range(0, count, height):
-        part = slice(start, start + height)
-        V = np.empty((len(roots[part]), size + 1))
-        np.multiply(dense(X[part] if count > height else X), roots[part, None], out=V[:, :-1])
-        V[:, -1] = roots[part]
-        H += V.T @ V
-    return H
-
-
-@compiled
-def _add_lower_triangle(H: Array, values: Array, columns: Array, starts: Array, weights: Array) -> None:
-    for j in range(len(weights)):
-        first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])  # unsigned: no test for negative indices
-        for p in range(first, end):
-            line, scaled = H[np.uint64(columns[p])], weights[j] * values[p]
-            for q in range(first, p + np.uint64(1)):
-                line[np.uint64(columns[q])] += scaled * values[q]
-            H[-1, np.uint64(columns[p])] += scaled
-        H[-1, -1] += weights[j]

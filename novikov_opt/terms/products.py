@@ -1,0 +1,153 @@
+"""Blocks of inner products and of distances, from which the kernels are made."""
+
+from collections.abc import Callable
+from math import factorial, log
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms, stored
+from novikov_opt.data.compiled import compiled
+from novikov_opt.terms.blocks import TILE, Blocks, Index
+
+
+def _layouts(A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
+    """Both sparse or both dense, whichever makes their products quicker."""
+    shares = [stored(X) / (X.shape[0] * X.shape[1]) for X in (A, B)]
+    if min(shares) > 0.25 or (A.shape[0] + B.shape[0]) * A.shape[1] < 5e4:
+        return (dense(A),) * 2 if A is B else (dense(A), dense(B))
+    return (A, B) if A is B else (sparse.csr_array(A), sparse.csr_array(B))
+
+
+def inner_products(A: Matrix, B: Matrix, dtype: Any) -> Blocks:
+    """Blocks of x·y."""
+    A, B = _layouts(A, B)
+    A, B = (A.astype(dtype, copy=False),) * 2 if A is B else (X.astype(dtype, copy=False) for X in (A, B))
+    if not sparse.issparse(A) or A.shape[1] > 2000:
+        return lambda i, j: dense(_rows(A, i) @ _rows(B, j).T)
+    left, right = np.arange(A.shape[0]), np.arange(B.shape[0])
+
+    def block(i: Index, j: Index) -> Array:
+        rows, columns = left[i], right[j]
+        products, turned = (
+            _aligned(len(rows), len(columns), dtype),
+            _aligned(A.shape[1], min(len(columns), TILE), dtype),
+        )
+        turned[:] = 0
+        _sparse_products(
+            products, turned, A.data, A.indices, A.indptr, rows, B.data, B.indices, B.indptr, columns
+        )
+        return products
+
+    return block
+
+
+def _aligned(rows: int, columns: int, dtype: Any) -> Array:
+    """An empty matrix that starts on a cache line, which halves the cost of wide loads."""
+    room = np.empty(rows * columns + 16, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][: rows * columns].reshape(rows, columns)
+
+
+def _rows(X: Matrix, index: Index) -> Matrix:
+    return X[index] if isinstance(index, slice) or sparse.issparse(X) else X.take(index, 0)
+
+
+@compiled
+def _sparse_products(
+    out: Array,
+    turned: Array,
+    x: Array,
+    x_at: Array,
+    x_starts: Array,
+    rows: Array,
+    y: Array,
+    y_at: Array,
+    y_starts: Array,
+    others: Array,
+) -> None:
+    """Lay some y as dense columns, so that each x·y is a sum of a few whole lines of them, four at a time."""
+    for start in range(0, len(others), turned.shape[1]):
+        width = min(turned.shape[1], len(others) - start)
+        for k in range(width):
+            for p in range(y_starts[others[start + k]], y_starts[others[start + k] + 1]):
+                turned[y_at[p], k] = y[p]
+        for place, i in enumerate(rows):
+            line, first, end = out[place, start : start + width], x_starts[i], x_starts[i + 1]
+            for k in range(width):
+                line[k] = 0
+            for p in range(first, end - 3, 4):
+                a, b, c, d = turned[x_at[p]], turned[x_at[p + 1]], turned[x_at[p + 2]], turned[x_at[p + 3]]
+                s, t, u, v = x[p], x[p + 1], x[p + 2], x[p + 3]
+                for k in range(width):
+                    line[k] += s * a[k] + t * b[k] + u * c[k] + v * d[k]
+            for p in range(end - (end - first) % 4, end):
+                a, s = turned[x_at[p]], x[p]
+                for k in range(width):
+                    line[k] += s * a[k]
+        for k in range(width):
+            for p in range(y_starts[others[start + k]], y_starts[others[start + k] + 1]):
+                turned[y_at[p], k] = 0
+
+
+def radial(
+    A: Matrix, B: Matrix, multiple: float, dtype: Any, profile: Callable[[Array, Any, Array, Array], None]
+) -> Blocks:
+    """Blocks of a function of t = multiple·‖x − y‖², by a matrix product where that loses few digits.
+
+    `profile(G, c, p, q)` overwrites G with the function of t = c·Gᵢₖ + pᵢ + qₖ.
+    """
+    A, B = left, right = _layouts(A, B)
+    others = multiple * squared_norms(right)
+    if np.abs(others).max() > 8 and not sparse.issparse(B):  # centring saves digits
+        right = B - (centre := np.einsum("ij->j", B) / len(B))
+        left, others = right if A is B else A - centre, multiple * squared_norms(right)
+    norms, cancelled = others if A is B else multiple * squared_norms(left), np.abs(others).max()
+    dtype = np.dtype(dtype if cancelled < 200 and 1e-20 < abs(multiple) < 1e20 else float).type
+    if cancelled > 1e4:
+        from scipy.spatial.distance import cdist
+
+        def products(i: Index, j: Index) -> Array:
+            return cdist(dense(A[i]), dense(B[j]), "sqeuclidean")
+
+        factor, norms, others = multiple, 0 * norms, 0 * others
+    else:
+        factor, products = -2 * multiple, inner_products(left, right, dtype)  # type: ignore[assignment]
+    norms, others = norms.astype(dtype), others.astype(dtype)
+
+    def block(i: Index, j: Index) -> Array:
+        values = np.ascontiguousarray(products(i, j))
+        profile(values, dtype(factor), norms[i], others[j])
+        return values
+
+    return block
+
+
+_SERIES = {
+    np.dtype(kind): tuple(kind(log(2) ** k / factorial(k)) for k in range(terms - 1, -1, -1))
+    for kind, terms in ((np.float32, 7), (np.float64, 13))
+}
+
+
+def power_of_two(G: Array, c: Any, p: Array, q: Array) -> None:
+    """The profile 2ᵗ, for t ≤ 0. In one pass it is quicker than NumPy's exp alone."""
+    _power_of_two(G, c, p, q, _SERIES[G.dtype], G.dtype.type(-100 if G.itemsize == 4 else -1000))
+
+
+@compiled
+def _power_of_two(G: Array, c: Any, p: Array, q: Array, series: tuple, least: Any) -> None:
+    for i in range(len(p)):
+        line, own = G[i], p[i]
+        for k in range(len(q)):
+            t = c * line[k] + own + q[k]
+            t = t if t > least else least
+            whole, total = np.rint(t), series[0]
+            for term in series[1:]:
+                total = total * (t - whole) + term
+            # The whole part goes straight into a float's exponent.
+            if isinstance(least, np.float32):
+                line[k] = total * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+            else:
+                line[k] = total * np.int64(np.float64(whole + (2.0**52 + 1023)).view(np.int64) << 52).view(
+                    np.float64
+                )

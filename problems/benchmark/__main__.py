@@ -1,0 +1,79 @@
+"""Our speed beside the fastest peer's, as Markdown tables. Run `python problems/benchmark --help`."""
+
+import argparse
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from statistics import geometric_mean
+
+from races import Races, scaling
+from sets import Made, Real
+from threadpoolctl import threadpool_info
+
+from novikov_opt.studies.worker import Worker
+
+RACES = [
+    "linear",
+    "rbf",
+    "prediction",
+    "variants",
+    "ordered",
+    "path",
+    "separation",
+    "perceptron",
+    "classes",
+    "start",
+]
+PACKAGES = [
+    "numpy",
+    "scipy",
+    "numba",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "rehline",
+    "cvxpy",
+    "clarabel",
+    "osqp",
+]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--data", type=Path, help="a folder of real sets, laid out as docs/benchmarks.md says")
+parser.add_argument("--only", nargs="+", choices=[*RACES, "scaling"], default=[*RACES, "scaling"])
+parser.add_argument("--limit", type=float, default=20, help="seconds for one run of a peer")
+parser.add_argument("--toy", action="store_true", help="tiny inputs, to see that it runs")
+options = parser.parse_args()
+
+size = 0.01 if options.toy else 1
+installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
+print(
+    f"{platform.machine()}, {os.cpu_count()} cores, OpenBLAS for {threadpool_info()[0].get('architecture')};",
+    end=" ",
+)
+print(
+    f"Python {platform.python_version()},",
+    ", ".join(f"{p} {installed[p]}" for p in PACKAGES if p in installed),
+)
+
+with Worker() as worker:
+    races = Races(
+        Real(options.data) if options.data else Made(size), worker, options.limit, 0 if options.toy else 0.5
+    )
+    for race in (getattr(races, name) for name in RACES if name in options.only):
+        print(f"\n### {race.__doc__}\n\n| Set | Ours, ms | Peer | Its ms | Ratio |\n|---|--:|---|--:|--:|")
+        ratios = []
+        for name, ours, peer, theirs in race():
+            ratios.append(theirs / ours)
+            print(
+                f"| {name} | {1e3 * ours:,.{1 + (ours < 0.01)}f} | {peer} | {1e3 * theirs:,.1f} | {ratios[-1]:.1f} |",
+                flush=True,
+            )
+        if len(ratios) > 2 and race != races.variants:
+            print(f"| **Geometric mean** | | | | **{geometric_mean(ratios):.1f}** |")
+
+if "scaling" in options.only:
+    print(
+        "\n### Time and memory on large inputs\n\n| Problem | Seconds | Data, MB | Peak beyond that, MB |\n|---|--:|--:|--:|"
+    )
+    for name, seconds, data, peak in scaling(size):
+        print(f"| {name} | {seconds:.2f} | {data:,.0f} | {peak:,.0f} |", flush=True)
