@@ -1,0 +1,47 @@
+"""What all plots share: colours, axes, and text that stays text."""
+
+from typing import Any
+
+# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW = PALETTE
+GREY = "#666666"
+MARKERS = ("o", "^", "s", "D", "v", "P", "X")
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+
+
+def pyplot() -> Any:
+    try:
+        import matplotlib.pyplot
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError('plots need Matplotlib: pip install "novikov-opt[plot]"') from error
+    return matplotlib.pyplot
+
+
+def axes(ax: Any = None, **options: Any) -> Any:
+    """The caller's axes, or those of a new figure. `options` go to the new axes."""
+    return pyplot().subplots(layout="constrained", subplot_kw=options)[1] if ax is None else ax
+
+
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def marker(index: int) -> str:
+    return MARKERS[index % len(MARKERS)]
+
+
+def dash(index: int) -> Any:
+    return DASHES[index % len(DASHES)]
+
+
+def literal(text: Any, width: int = 40) -> str:
+    """A user's text as a label: a `$` starts no formula, and a leading `_` hides no legend entry."""
+    text = "".join(c if c.isprintable() else " " for c in str(text))
+    text = text if len(text) <= width else text[: width - 1] + "…"
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def legend(ax: Any, **options: Any) -> None:
+    """A legend beside the axes, where it covers nothing."""
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", **options)
