@@ -1,0 +1,200 @@
+"""The options that commands share: how to read a file, which classes to take, and which terms."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import novikov_opt as no
+from novikov_opt.cli import output
+
+if TYPE_CHECKING:
+    from novikov_opt.data.files import Reading
+
+KERNELS: dict[str, Any] = {
+    "linear": no.Linear,
+    "rbf": no.RBF,
+    "poly": no.Polynomial,
+    "laplacian": no.Laplacian,
+    "potential": no.Potential,
+    "precomputed": no.Precomputed,
+}
+LOSSES: dict[str, Any] = {
+    "hinge": no.Hinge,
+    "squared-hinge": no.SquaredHinge,
+    "huber": no.HuberHinge,
+    "pinball": no.Pinball,
+    "logistic": no.Logistic,
+}
+
+
+def positive_number(text: str) -> float:
+    """An argument type: a number over zero, or `inf`."""
+    try:
+        if float(text) > 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def count(text: str) -> int:
+    """An argument type: a whole number over zero."""
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def several(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    """An argument type: values with commas between them."""
+    return lambda text: list(dict.fromkeys(kind(part.strip()) for part in text.split(",")))
+
+
+def width(text: str) -> float | str:
+    """An argument type: a kernel's gamma."""
+    return text if text in ("scale", "auto") else positive_number(text)
+
+
+def _header(text: str) -> bool | int:
+    return text == "yes" if text in ("yes", "no") else count(text)
+
+
+def _grid(text: str) -> no.Grid:
+    return no.Grid(*map(count, text.lower().split("x")))
+
+
+FILE_OPTIONS: dict[str, dict[str, Any]] = {
+    "label": {"metavar": "COLUMN", "help": "the label's column, or a threshold such as 'Fat>20'"},
+    "features": {"metavar": "COLUMNS", "help": "columns and ranges, such as 850:1050 or 2:10,age"},
+    "groups": {"metavar": "COLUMN", "help": "the column that says which rows belong together"},
+    "labels": {"metavar": "FILE", "help": "a second file that holds the labels"},
+    "samples_in_columns": {"action": "store_true", "help": "each sample is a column"},
+    "header": {"type": _header, "metavar": "yes|no|ROW", "help": "whether there is a header, or its row"},
+    "separator": {"metavar": "CHAR", "help": "one character, tab or space"},
+    "decimal": {"metavar": "CHAR", "help": "the decimal mark: a point or a comma"},
+    "sheet": {"help": "a worksheet's name or position"},
+    "labels_sheet": {"metavar": "SHEET", "help": "the worksheet that holds the labels"},
+    "format": {"help": "delimited, xlsx, libsvm, arff, ts or npz, where the file's name misleads"},
+    "encoding": {"help": "of a text file (default: UTF-8)"},
+}
+
+
+def add_file_options(parser: ArgumentParser) -> None:
+    """Every option of `read_file`. The command adds its own `file` argument."""
+    group = parser.add_argument_group("reading the file", "A column is a name, or a position from 1.")
+    for name, settings in FILE_OPTIONS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **settings)
+
+
+def file_options(arguments: Namespace) -> dict[str, Any]:
+    """Those that were given, as `read_file`'s keyword arguments."""
+    given = {name: value for name in FILE_OPTIONS if (value := getattr(arguments, name)) is not None}
+    if not given["samples_in_columns"]:
+        del given["samples_in_columns"]
+    return given
+
+
+def read(arguments: Namespace, path: str | None = None, **overrides: Any) -> "Reading":
+    """Read `arguments.file`, or another `path` in the same way, and say on standard error what was read."""
+    from novikov_opt.data.files import read_file
+
+    path = arguments.file if path is None else path
+    reading = read_file(path, **file_options(arguments) | overrides)
+    if arguments.quiet:
+        for caution in reading.cautions:
+            output.note(f"warning: {path}: {caution}")
+    else:
+        output.note("\n  ".join([str(path), *reading.account.split("\n")]))
+    return reading
+
+
+def add_class_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("choosing two classes").add_mutually_exclusive_group()
+    group.add_argument("--classes", nargs=2, metavar=("A", "B"), help="keep the rows of these two classes")
+    group.add_argument("--positive", metavar="A", help="this class against all the rest")
+
+
+def chosen_classes(arguments: Namespace, data: no.Dataset) -> no.Dataset:
+    """The data as `--classes` or `--positive` asks, or as they are."""
+    if arguments.positive is not None:
+        return data.replace(y=(data.y == _class(arguments.positive, data)).astype(int))
+    if arguments.classes:
+        first, second = (_class(name, data) for name in arguments.classes)
+        if first == second:
+            raise ValueError("--classes takes two different classes")
+        return data.take((data.y == first) | (data.y == second))
+    return data
+
+
+def class_names(data: no.Dataset) -> str:
+    names = [f"{label:g}" if isinstance(label, float) else str(label) for label in data.classes.tolist()]
+    return ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
+
+
+def _class(name: str, data: no.Dataset) -> Any:
+    for label in data.classes.tolist():
+        try:
+            if str(label) == name or (not isinstance(label, str) and float(name) == label):
+                return label
+        except ValueError:
+            continue
+    raise ValueError(f"there is no class {name!r}; the classes are {class_names(data)}")
+
+
+def add_term_options(parser: ArgumentParser) -> Any:
+    """The kernel, the loss and the penalty. It returns their group, for the command to add `-C` to."""
+    group = parser.add_argument_group("the model")
+    option = group.add_argument
+    option("--kernel", choices=KERNELS, help="(default: linear)")
+    option("--gamma", type=width, help="the kernel's width: a number, or scale (the default)")
+    option("--degree", type=count, help="of the polynomial kernel (default: 3)")
+    option("--coef0", type=float, help="of the polynomial kernel (default: 1)")
+    option("--loss", choices=LOSSES, help="(default: hinge)")
+    option("--ridge", type=float, metavar="WEIGHT", help="of the penalty ½‖a‖² (default: 1)")
+    option("--smoothness", type=float, metavar="WEIGHT", help="of squared differences between neighbours")
+    option("--order", type=int, choices=(1, 2), help="of those differences (default: 1)")
+    option("--l1", type=float, metavar="WEIGHT", help="of ‖a‖₁")
+    option("--total-variation", type=float, metavar="WEIGHT", help="of absolute differences")
+    option("--grid", type=_grid, metavar="ROWSxCOLUMNS", help="neighbours lie on a grid, not on a chain")
+    option("--no-intercept", dest="intercept", action="store_false", help="fix b = 0")
+    return group
+
+
+def kernel_of(arguments: Namespace) -> no.Kernel | None:
+    """The kernel, or None for the linear one."""
+    name = arguments.kernel or "linear"
+    kind = KERNELS[name]
+    given = {}
+    for option in ("gamma", "degree", "coef0"):
+        if (value := getattr(arguments, option)) is not None:
+            own = "alpha" if (name, option) == ("potential", "gamma") else option
+            if own not in {field.name for field in fields(kind)}:
+                raise ValueError(f"the {name} kernel has no --{option}; choose one that has, with --kernel")
+            given[own] = value
+    return None if name == "linear" else kind(**given)
+
+
+def loss_of(arguments: Namespace) -> Any:
+    return LOSSES[arguments.loss or "hinge"]()
+
+
+def penalty_of(arguments: Namespace) -> Any:
+    """The sum of the weighted terms, or None if every weight is zero."""
+    if arguments.order and not arguments.smoothness:
+        raise ValueError("--order belongs to --smoothness, which was not given")
+    graph = arguments.grid or no.Chain()
+    terms = {
+        "ridge": (1.0 if arguments.ridge is None else arguments.ridge, no.Ridge()),
+        "smoothness": (arguments.smoothness, no.Smoothness(graph, arguments.order or 1)),
+        "l1": (arguments.l1, no.L1()),
+        "total-variation": (arguments.total_variation, no.TotalVariation(graph)),
+    }
+    for name, (weight, _) in terms.items():
+        if weight and not 0 < weight < np.inf:
+            raise ValueError(f"--{name} must be finite and not negative, not {weight:g}")
+    parts = [term if weight == 1 else weight * term for weight, term in terms.values() if weight]
+    return reduce(add, parts) if parts else None

@@ -1,0 +1,83 @@
+"""Results go to standard output, and all else to standard error. Users' text stays text in both."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from math import isfinite
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from novikov_opt.studies.tables import printable, text_table
+
+DONE, NOT_CERTIFIED, MISTAKE, INTERRUPTED = 0, 1, 2, 130
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Mathematics must not end a command whose output has a narrow encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    yield
+
+
+def say(text: Any = "") -> None:
+    """Print a result, which may have several lines."""
+    print("\n".join(map(printable, str(text).split("\n"))))
+
+
+def note(text: Any) -> None:
+    """Print a remark on standard error."""
+    print("\n".join(map(printable, str(text).split("\n"))), file=sys.stderr)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print columns of ready-made cells. Columns of numbers align right."""
+    print(text_table(header, rows))
+
+
+def fields(values: Mapping[str, Any]) -> None:
+    """Print one name and value a line."""
+    width = max(map(len, values), default=0)
+    for name, value in values.items():
+        print(printable(f"{name:<{width}}  {value}"))
+
+
+def print_json(value: Any) -> None:
+    """Print strict JSON, in which NaN and the infinities are null."""
+    print(json.dumps(plain(value), indent=2, allow_nan=False))
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {str(name): plain(part) for name, part in value.items()}
+    if isinstance(value, list | tuple | set | range):
+        return [plain(part) for part in value]
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)
+
+
+def shows_progress(arguments: Any) -> bool:
+    """Whether someone is watching."""
+    return not arguments.quiet and sys.stderr.isatty()
+
+
+def require_writable(path: str | PathLike[str], *inputs: str | PathLike[str] | None) -> None:
+    """Refuse, before any work, a place that cannot take a result or that is one of the `inputs`."""
+    folder = os.path.dirname(path) or "."
+    if not os.path.isdir(folder):
+        raise ValueError(f"{path} cannot be written, as there is no folder {folder}")
+    if os.path.isdir(path) or not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise ValueError(f"{path} cannot be written: it is a folder, or read-only")
+    if os.path.exists(path) and any(f and os.path.exists(f) and os.path.samefile(path, f) for f in inputs):
+        raise ValueError(f"{path} is an input, and would be overwritten")
