@@ -130,8 +130,12 @@ def chosen_classes(arguments: Namespace, data: no.Dataset) -> no.Dataset:
     return data
 
 
+def class_name(label: Any) -> str:
+    return f"{label:.15g}" if isinstance(label, float) else str(label)
+
+
 def class_names(data: no.Dataset) -> str:
-    names = [f"{label:g}" if isinstance(label, float) else str(label) for label in data.classes.tolist()]
+    names = [class_name(label) for label in data.classes.tolist()]
     return ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
 
 

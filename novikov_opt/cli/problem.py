@@ -1,0 +1,112 @@
+"""From the arguments of `compare`, `show` and `check` to data and a model."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import novikov_opt as no
+from novikov_opt.cli import options, output
+
+_KERNEL = ("kernel", "gamma", "degree", "coef0")
+_TAKES = {
+    "svm": ("C", *_KERNEL, "loss", "ridge", "smoothness", "order", "l1", "total_variation", "grid"),
+    "separation": _KERNEL,
+    "fusion": ("C", "selectivity", "coupling", "grid"),
+    "bisection": ("min_size",),
+}
+
+
+def add_arguments(parser: ArgumentParser, models: tuple[str, ...] = (*_TAKES,), many: bool = False) -> None:
+    """The model's options. With `many`, `-C` takes several values."""
+    option = options.add_term_options(parser).add_argument
+    option("--model", choices=models, default="svm", help="(default: svm)")
+    price = options.several(options.positive_number) if many else options.positive_number
+    option(
+        "-C", type=price, help=f"the price of loss{', or several' * many}; inf is a hard margin (default: 1)"
+    )
+    option("--scale", action="store_true", help="standardise the features; sparse ones are not centred")
+    if "fusion" in models:
+        option("--selectivity", type=options.positive_number, help="fusion: the selective prior, unit-free")
+        option("--coupling", type=float, help="fusion: the ordered prior, unit-free")
+        option("--min-size", type=options.count, help="bisection: the least size of a part (default: 1)")
+    options.add_class_options(parser)
+    options.add_file_options(parser)
+
+
+def load(arguments: Namespace, path: str | None) -> tuple[Any, str]:
+    """The data set, or a bisection's points, with an account of it. Without a path, a bundled one."""
+    for name in {name for names in _TAKES.values() for name in names} - {*_TAKES[arguments.model]}:
+        if getattr(arguments, name, None) is not None:
+            flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
+            raise ValueError(f"the {arguments.model} model takes no {flag}")
+    options.kernel_of(arguments)  # a mistake here should not wait for a long read
+    labelled = arguments.model != "bisection"
+    if path is None:
+        if given := options.file_options(arguments):
+            raise ValueError(f"--{next(iter(given)).replace('_', '-')} needs a file to read")
+        data, source = _bundled(arguments.model)
+        account, remarks = "", [source]
+    else:
+        reading = options.read(arguments, path, need_label=labelled)
+        data = no.Dataset(reading.X, np.zeros(reading.X.shape[0])) if reading.y is None else reading.dataset()
+        account, remarks = "\n  ".join([path, *reading.account.split("\n")]), []
+    data = options.chosen_classes(arguments, data)
+    if labelled:
+        remarks.append(f"  {_classes(arguments, data)}")
+    if arguments.scale or path is None:
+        if arguments.kernel == "precomputed":
+            raise ValueError("a precomputed kernel needs a file, and cannot be scaled")
+        from sklearn.preprocessing import StandardScaler
+
+        data = data.replace(X=StandardScaler(with_mean=not sparse.issparse(data.X)).fit_transform(data.X))
+        remarks.append("  features standardised")
+    if remarks and not arguments.quiet:
+        output.note("\n".join(remarks))
+    return data if labelled else data.X, "\n".join(filter(None, [account, *remarks]))
+
+
+def _classes(arguments: Namespace, data: no.Dataset) -> str:
+    if len(data.classes) > 2:
+        raise ValueError(
+            f"a model takes two classes, and there are {len(data.classes)}: {options.class_names(data)}. "
+            "Choose two with --classes A B, or one against the rest with --positive A"
+        )
+    positives = np.count_nonzero(data.signs > 0)
+    names = [options.class_name(label) for label in data.classes.tolist()]
+    negative, positive = names if arguments.positive is None else ("the rest", arguments.positive)
+    return (
+        f"positive class: {positive} ({positives} rows); negative: {negative} ({len(data) - positives} rows)"
+    )
+
+
+def _bundled(model: str) -> tuple[no.Dataset, str]:
+    from sklearn import datasets
+
+    if model == "separation":
+        digits = no.Dataset(*datasets.load_digits(return_X_y=True))
+        return digits.take(np.isin(digits.y, (3, 8))), "scikit-learn's handwritten digits, 3 and 8"
+    if model == "bisection":
+        wine = no.Dataset(*datasets.load_wine(return_X_y=True))
+        return wine.take(np.arange(0, len(wine), 9)), "scikit-learn's wines, every ninth"
+    cancer = datasets.load_breast_cancer()
+    data = no.Dataset(cancer.data, cancer.target_names[cancer.target], feature_names=cancer.feature_names)
+    return data, "scikit-learn's Wisconsin breast cancer data"
+
+
+def build(arguments: Namespace, data: Any, C: float | None) -> Any:
+    """The model that the options state."""
+    C, kernel, intercept = C or 1.0, options.kernel_of(arguments), arguments.intercept
+    if arguments.model == "bisection":
+        return no.Bisection(data, min_size=arguments.min_size or 1)
+    if arguments.model == "separation":
+        return no.Separation(data, kernel, intercept)
+    if arguments.model == "svm":
+        loss, penalty = options.loss_of(arguments), options.penalty_of(arguments)
+        return no.SVM(data, C, loss=loss, penalty=penalty, kernel=kernel, intercept=intercept)
+    if arguments.selectivity is arguments.coupling is None:
+        return no.Fusion(data, C, intercept=intercept)
+    factors = arguments.selectivity or 1.0, arguments.coupling or 0.0
+    prior = no.unit_free_prior(data, C, *factors, graph=arguments.grid or no.Chain())
+    return no.Fusion(data, C, prior, intercept=intercept)

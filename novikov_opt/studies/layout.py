@@ -1,0 +1,143 @@
+"""A comparison laid out once, as headings, tables and notes, for the terminal and for the page."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from math import isfinite, isnan
+from textwrap import fill
+from typing import Any, NamedTuple
+
+from novikov_opt.studies.tables import html_table, printable, text_table
+from novikov_opt.studies.trials import REFUSED, Row
+
+_WIDTH = 100
+
+
+class Section(NamedTuple):
+    title: str
+    columns: dict[str, list[str]]
+    notes: Sequence[str] = ()
+
+    @property
+    def table(self) -> tuple[list[str], Iterable[Sequence[str]]]:
+        return list(self.columns), zip(*self.columns.values(), strict=True)
+
+
+def sections(comparison: Any, timings: bool = False) -> Iterator[Section]:
+    for key in comparison.problems:
+        yield from problem_sections(comparison, key, timings)
+    yield from closing_sections(comparison)
+
+
+def problem_sections(comparison: Any, key: tuple[str, float], timings: bool) -> Iterator[Section]:
+    """The tables of one model at one tolerance."""
+    (name, tol), rows = key, comparison.problems[key]
+    ran = [row for row in rows if row.verdict != REFUSED]
+    forms = comparison.models[name]
+    title = next(iter(forms.values())).statement().title
+    if len(comparison.models) > 1 or name != "model 1":
+        title = f"{name}: {title}"
+    records = [comparison.record(row) for row in ran]
+
+    def column(field: str, style: str, records: Any = records) -> list[str]:
+        return ["-" if isnan(record[field]) else format(record[field], style) for record in records]
+
+    local = any(row.solution and row.solution.certificate.basis == "stationarity" for row in ran)
+    has_dual = any(hasattr(model, "dual") for model in forms.values())
+    columns = {
+        "solver": [_name(row) for row in ran],
+        "form": [row.form if "dual" in forms else "-" for row in ran],
+        "seconds": column("seconds", ".4f"),
+        "iterations": column("iterations", ".0f"),
+        "objective": column("objective", ".8g" if has_dual else ".6g"),
+        **({"residual": column("residual", ".0e")} if local else {"gap": column("gap", ".1e")}),
+        "shortfall": [] if has_dual else [_share(record["shortfall"]) for record in records],
+        "claim": [record["claim"] or "-" for record in records],
+        "verdict": [row.verdict for row in ran],
+        "error": column("training_error", ".2%"),
+    }
+    columns = {head: cells for head, cells in columns.items() if head == "claim" or set(cells) - {"-"}}
+    notes = _reasons(rows)
+    lower, upper = comparison.bounds[name]
+    if "shortfall" in columns:
+        proved = isfinite(lower) and isfinite(upper)
+        bounds = f"the best bound: {lower:.8g} ≤ optimum ≤ {upper:.8g}"
+        notes.append(f"The shortfall is from {bounds if proved else 'the best found; no bound is proved'}.")
+    yield Section(f"{title}; tolerance {tol:g}", columns if ran else {}, notes)
+
+    if counted := [record for record in records if not isnan(record["correction_bound"])]:
+        details = [row.solution.details for row in ran if not isnan(row.correction_bound)]
+        columns = {
+            "perceptron": [record["solver"] for record in counted],
+            "corrections": column("corrections", ".0f", counted),
+            "bound": column("correction_bound", ".6g", counted),
+            "passes": [str(own["passes"]) for own in details],
+            "rows wrong": [str(own["errors"]) for own in details],
+            "exhausted": [str(len(own["exhausted"])) for own in details],
+        }
+        note = "The bound is Novikoff's D²/d₀². Without a margin it is inf, or under a budget k₂."
+        yield Section("Corrections", columns, [note])
+    if timings and ran:
+        columns = {"solver": [row.label for row in ran]}
+        columns |= {part: column(f"{part}_seconds", ".4f") for part in ("build", "solve", "certify")}
+        columns |= {"runs": column("runs", "d"), "threads": [str(row.threads or "-") for row in ran]}
+        yield Section("Seconds", columns)
+
+
+def closing_sections(comparison: Any) -> Iterator[Section]:
+    if len(comparison.models) > 1 and len(means := comparison.means()):
+        styles = {"tol": "g", "seconds": ".4f", "relative": ".1f"}
+        columns = {name: [format(cell, styles.get(name, "")) for cell in means[name]] for name in means}
+        note = "The shift is 0.01 s. A problem that is not solved counts as the time limit."
+        yield Section(f"Shifted geometric means over {len(comparison.models)} models", columns, [note])
+    limit = f" The time limit was {comparison.time_limit:g} s." if isfinite(comparison.time_limit) else ""
+    notes = [
+        "The claim is the solver's own word; the gap and the verdict are the certificate's. The error is on "
+        f"the training rows. Seconds are for building and solving, in the fastest warm run.{limit}"
+    ]
+    yield Section("", {}, notes + ["Interrupted: these are the rows so far."] * comparison.interrupted)
+
+
+def _name(row: Row) -> str:
+    return f"auto: {row.solution.solver}" if row.solver == "auto" and row.solution else row.solver
+
+
+def _share(value: float) -> str:
+    return "-" if isnan(value) else f"{value:.2%}" if value < 10 else f"{value:.3g}×"
+
+
+def _reasons(rows: Iterable[Row]) -> list[str]:
+    """Why each row fell short, with equal reasons said once."""
+    labels: dict[str, list[str]] = {}
+    for row in rows:
+        if not row.solved:
+            labels.setdefault("refused, as " * (row.verdict == REFUSED) + row.reason, []).append(row.label)
+    return [f"{', '.join(names)}: {' '.join(reason.split())}" for reason, names in labels.items()]
+
+
+def as_text(sections: Iterable[Section]) -> str:
+    blocks = []
+    for section in sections:
+        table = _fitted(section) if section.columns else ""
+        notes = (fill(printable(note), _WIDTH, subsequent_indent="  ") for note in section.notes)
+        title = fill(printable(section.title), _WIDTH)
+        blocks += [title, table, "\n".join(notes)]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _fitted(section: Section) -> str:
+    """The table, with the solvers' claims cut to fit the width."""
+    table = text_table(*section.table)
+    if (excess := len(table.split("\n")[1]) - _WIDTH) <= 0 or "claim" not in section.columns:
+        return table
+    room = max(max(map(len, section.columns["claim"])) - excess, 8)
+    claims = [claim if len(claim) <= room else claim[: room - 1] + "…" for claim in section.columns["claim"]]
+    return text_table(*Section("", section.columns | {"claim": claims}).table)
+
+
+def as_html(sections: Iterable[Section]) -> str:
+    parts = []
+    for section in sections:
+        parts += [f"<h4>{escape(printable(section.title))}</h4>"] if section.title else []
+        parts += [html_table(*section.table)] if section.columns else []
+        parts += [f'<p class="note">{escape(printable(note))}</p>' for note in section.notes]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
