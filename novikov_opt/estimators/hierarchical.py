@@ -28,19 +28,26 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         max_depth: The most layers of planes, or None for no limit.
         min_samples_leaf: The fewest rows on either side of a plane, counted by weight. 1 sets no limit.
         cutoff_share: The part of its class in a node, from 0 to 1, that a cut-off must take.
+        standardise: Whether lengths and right angles are measured with each column divided by its standard
+            deviation. The planes are in the data's own units either way.
 
     Attributes:
         classes_: The labels, sorted.
         n_features_in_: The number of columns.
-        hierarchies_: A `Hierarchy` for each class; for two classes only one, which claims the last.
+        hierarchies_: A `Hierarchy` for each class, whose score is positive where it claims a row.
     """
 
     def __init__(
-        self, max_depth: int | None = None, min_samples_leaf: int = 1, cutoff_share: float = 0.5
+        self,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 1,
+        cutoff_share: float = 0.5,
+        standardise: bool = True,
     ) -> None:
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
         self.cutoff_share = cutoff_share
+        self.standardise = standardise
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the hierarchies. A weight of 2 means the same as the row given twice."""
@@ -53,9 +60,8 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"y holds only one class, {classes.tolist()[0]!r}, and at least two are needed")
         require_memory(3 * X.shape[0] * X.shape[1], "growing a hierarchy, which takes the rows as dense,")
         X, labels, weights = _distinct(dense(data.X), labels, data.weights)
-        units = np.ones(X.shape[1])
-        claimed, pair = ([1], classes) if len(classes) == 2 else (range(len(classes)), np.array([0, 1]))
-        self.hierarchies_ = [grow(X, labels == k, weights, units, pair, **limits) for k in claimed]
+        units = _units(X, weights) if self.standardise else np.ones(X.shape[1])
+        self.hierarchies_ = [grow(X, labels == k, weights, units, **limits) for k in range(len(classes))]
         self.classes_ = classes
         return self
 
@@ -63,6 +69,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         if self.max_depth is not None:
             check_scalar(self.max_depth, "max_depth", Integral, min_val=1)
         least = check_scalar(self.min_samples_leaf, "min_samples_leaf", Integral, min_val=1)
+        check_scalar(self.standardise, "standardise", (bool, np.bool_))
         if (share := positive(self.cutoff_share, "cutoff_share", zero=True)) > 1:
             raise ValueError(f"cutoff_share must be from 0 to 1, not {share}")
         return {"depth": self.max_depth or np.inf, "least": float(least if least > 1 else 0), "share": share}
@@ -72,7 +79,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=float, order="C", reset=False)
         scores = [hierarchy.decision_function(X) for hierarchy in self.hierarchies_]
-        return scores[0] if len(scores) == 1 else np.column_stack(scores)
+        return (scores[1] - scores[0]) / 2 if len(scores) == 2 else np.column_stack(scores)
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
@@ -89,7 +96,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
 
         check_is_fitted(self)
         tables = []
-        for label, tree in zip(self.classes_[-len(self.hierarchies_) :], self.hierarchies_, strict=True):
+        for label, tree in zip(self.classes_, self.hierarchies_, strict=True):
             numbers = np.arange(len(tree.coef))
             nodes = np.append([f"plane {k}" for k in numbers], np.where(tree.scores > 0, "accept", "reject"))
             columns = {
@@ -118,3 +125,11 @@ def _distinct(X: Array, labels: Array, weights: Array) -> tuple[Array, Array, Ar
     _, first, points = np.unique(equal_rows(X)[live], return_index=True, return_inverse=True)
     votes = sparse.csr_array((weights[live], (points, labels[live]))).toarray()
     return X[live[first]], votes.argmax(1), votes.sum(1)
+
+
+def _units(X: Array, weights: Array) -> Array:
+    """One over each column's standard deviation, and zero for a column that has none."""
+    shares, offsets = weights / weights.sum(), X - X[0]
+    offsets -= shares @ offsets
+    spread = np.sqrt(np.einsum("j,ji,ji->i", shares, offsets, offsets))
+    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-100)

@@ -1,3 +1,8 @@
 """Certificates: how good a point is. Nothing here solves."""
 
-from novikov_opt.optimality import fusion_solution, separation_solution, svm_solution  # noqa: F401  (each registers its type)
+from novikov_opt.optimality import (  # noqa: F401  (each registers its type)
+    bisection_solution,
+    fusion_solution,
+    separation_solution,
+    svm_solution,
+)

@@ -6,6 +6,8 @@ from novikov_opt.models.base import Model
 from novikov_opt.models.svm import primal_of
 from novikov_opt.solvers.methods.coordinate import Coordinate
 from novikov_opt.solvers.methods.cvxpy import CVXPY
+from novikov_opt.solvers.methods.enumeration import Exact
+from novikov_opt.solvers.methods.farthest_pair import FarthestPair
 from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
 from novikov_opt.solvers.methods.hull import Hull
 from novikov_opt.solvers.methods.l1_search import L1Search
@@ -26,6 +28,8 @@ _TUNED: list[Solver] = [
     GaussSeidel(),
     ClosedForm(),
     RelevanceNewton(),
+    Exact(),
+    FarthestPair(),
 ]
 _OTHERS: list[Solver] = [
     OSQP(),

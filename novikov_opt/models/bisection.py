@@ -1,0 +1,133 @@
+"""The split of one set into the two parts of greatest separability."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from novikov_opt.data.arrays import Array, as_matrix, column_range, dense, equal_rows, squared_norms
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.machine import require_memory
+from novikov_opt.models.base import NO_LOWER, Candidate, Model, Witness, vector
+from novikov_opt.models.statement import Statement
+
+ENUMERABLE = 28  # the most points whose splits are all tried
+_UNPROVED = Witness(np.inf, basis="exhaustive")
+
+
+def whole(value: Any, name: str, least: int = 1) -> int:
+    """`value` as an int, or an error that names the parameter."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bisection(Model):
+    """maximise ‖c₁ − c₂‖ / (R₁ + R₂) over the splits of the points into two parts.
+
+    A part's centre c is its centroid. Its radius R is the distance from there to its farthest point, but no
+    less than half the least distance between two distinct points of the whole set.
+
+    Args:
+        points: One row a point. Of a `Dataset`, the rows are taken, and labels and weights play no part.
+        min_size: The fewest points in a part.
+    """
+
+    points: Any
+    min_size: int = 1
+    scaled: Array = field(
+        init=False
+    )  # the points, moved and scaled to about 1, which changes no separability
+    maximises = True
+
+    def __post_init__(self) -> None:
+        points = as_matrix(self.points.X if isinstance(self.points, Dataset) else self.points, "points")
+        require_memory(4 * points.shape[0] * points.shape[1], "a bisection, which takes the points as dense,")
+        points = dense(points)
+        low, high = column_range(points, "points")
+        if (low == high).all():
+            raise ValueError("a bisection needs at least two distinct points")
+        if 2 * whole(self.min_size, "min_size") > len(points):
+            raise ValueError(f"{len(points)} points cannot make two parts of min_size={self.min_size}")
+        scaled = np.ldexp(points - np.clip(0, low, high), -np.frexp((high - low).max())[1])
+        vars(self).update(points=points, scaled=scaled, searches=len(points) <= ENUMERABLE)
+
+    @cached_property
+    def distinct(self) -> Array:
+        """The first row of each distinct point."""
+        return np.sort(np.unique(equal_rows(self.scaled), return_index=True)[1])
+
+    @cached_property
+    def least_radius(self) -> float:
+        """Half the least distance between two distinct `scaled` points."""
+        points = self.scaled[self.distinct]
+        if len(points) <= 2000:
+            return max(float(pdist(points).min()) / 2, 1e-150)  # the square of less would underflow
+        from sklearn.neighbors import NearestNeighbors
+
+        index, least = NearestNeighbors(n_neighbors=2).fit(points), np.inf
+        for block in np.array_split(points, len(points) // 1000):  # Ctrl-C is heard between blocks
+            first, second = index.kneighbors(block, return_distance=False).T
+            least = min(least, squared_norms(points[first] - points[second]).min())
+        return max(float(np.sqrt(least)) / 2, 1e-150)
+
+    def centres(self, partitions: Array) -> Array:
+        """The centre, among the `scaled` points, of the part that each row of a boolean matrix marks."""
+        return partitions @ self.scaled / np.maximum(partitions.sum(1, keepdims=True), 1)
+
+    def separability(self, partitions: Array) -> Array:
+        """The criterion for each row of a boolean matrix, or −∞ where a part is too small."""
+        sizes = partitions.sum(1)
+        allowed = np.minimum(sizes, len(self.points) - sizes) >= self.min_size
+        parts = np.concatenate([partitions[allowed], ~partitions[allowed]])
+        centres = self.centres(parts)
+        radii = np.sqrt((cdist(centres, self.scaled, "sqeuclidean") * parts).max(1))
+        # The closest pair is dear to find, and no radius over half of any pair's distance needs it.
+        if (radii <= self._some_distance / 2).any():
+            radii = np.maximum(radii, self.least_radius)
+        values, count = np.full(len(partitions), -np.inf), allowed.sum()
+        values[allowed] = np.sqrt(squared_norms(centres[:count] - centres[count:]))
+        values[allowed] /= radii[:count] + radii[count:]
+        return values
+
+    @cached_property
+    def _some_distance(self) -> float:
+        distances = cdist(self.scaled[:1], self.scaled)
+        return float(distances[distances > 0].min())
+
+    def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
+        marks = vector(candidate.partition, len(self.points), "partition")
+        if marks is None:
+            return NO_LOWER, _UNPROVED
+        if not np.isin(marks, (0, 1)).all():
+            raise ValueError("the candidate's partition must be a mask: True or False for each point")
+        part = marks != marks[0]
+        part ^= 2 * part.sum() > len(part)
+        value, bound = float(self.separability(part[None])[0]), candidate.bound
+        lower = Witness(value, Candidate(partition=part), basis="exhaustive") if value > -np.inf else NO_LOWER
+        if bound is None or bound < value * (1 - 1e-9):  # a bound that this very split refutes is no bound
+            return lower, _UNPROVED
+        bound = max(bound, value)
+        return lower, Witness(bound, Candidate(bound=bound), basis="exhaustive")
+
+    def check_seconds(self) -> float:
+        return 1e-4 + 1e-8 * self.points.size
+
+    def no_cvxpy_form(self) -> str:
+        return "a bisection is a search over splits, and not a convex problem"
+
+    def statement(self) -> Statement:
+        lines = [
+            ("maximise", "‖c₁ − c₂‖ / (R₁ + R₂)"),
+            ("subject to", f"|A₁| ≥ {self.min_size},  |A₂| ≥ {self.min_size}"),
+            ("with", "cₖ = mean of Aₖ"),
+            ("", "Rₖ = max(r, ‖x − cₖ‖ for x ∈ Aₖ)"),
+        ]
+        notes = [
+            "every point is in exactly one of the two parts",
+            "r is half the least distance between two distinct points",
+        ]
+        return Statement("Bisection: {} points, {} features".format(*self.points.shape), lines, notes)
