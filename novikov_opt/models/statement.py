@@ -4,22 +4,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_SUBSCRIPTS = str.maketrans("₀₁₂₊₋ᵢⱼₖₚₜ", "012+-ijkpt")
-_SUPERSCRIPTS = str.maketrans("⁰¹²⁻ᵀᵖ", "012-Tp")
-_COMMANDS = dict(
-    zip(
-        "αβγδζηλμτφψρνσΣΠ≥≤·∞∈∂ℓ‖",
-        r"alpha beta gamma delta zeta eta lambda mu tau phi psi rho nu sigma sum prod ge le cdot infty "
-        r"in partial ell Vert".split(),
-        strict=True,
-    )
+_SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₊₋ᵢⱼₖₚₜ", "⁰¹²⁻ᵀᵖ"
+_PLAIN = str.maketrans(_SUBSCRIPTS + _SUPERSCRIPTS, "012+-ijkpt" + "012-Tp")
+_NAMES = (
+    "alpha beta gamma delta varepsilon zeta eta lambda mu tau phi psi rho nu sigma sum prod ge le lt gt sim "
+    "cdot infty in partial ell Vert"
 )
+_COMMANDS = dict(zip("αβγδεζηλμτφψρνσΣΠ≥≤<>~·∞∈∂ℓ‖", _NAMES.split(), strict=True))
 _SYMBOLS = str.maketrans(
     {symbol: f"\\{name} " for symbol, name in _COMMANDS.items()}
-    | {"−": "-", "½": r"\tfrac12 ", "¼": r"\tfrac14 ", "*": r"^\ast ", "′": "'", "~": r"\sim "}
+    | {"−": "-", "½": r"\tfrac12 ", "¼": r"\tfrac14 ", "*": r"^\ast ", "′": "'"}
 )
-# Inside \text these would be commands, so names that hold them show look-alikes.
-_HARMLESS = str.maketrans("\\{}$&#^_%~<>`", "＼｛｝＄＆＃＾＿％～＜＞｀")
+# KaTeX and MathJax agree on no escape inside \text, so these signs are set between its pieces.
+_SIGNS = {sign: f"\\{sign}" for sign in "{}$&#_%"} | {
+    "\\": r"\backslash",
+    "^": r"\hat{\ }",
+    "`": r"\grave{\ }",
+}
+_BETWEEN = re.compile(f"([{_SUBSCRIPTS}]+|[{_SUPERSCRIPTS}]+|[{re.escape(''.join([*_SIGNS, *_COMMANDS]))}−])")
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,14 +36,14 @@ class Statement:
         lines = [*self.lines, *labelled("where", self.notes)]
         width = max(len(label) for label, _ in lines)
         text = [self.title, *(f"  {label:<{width}}  {line}" for label, line in lines)]
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in text)
+        return "\n".join(map(_printable, text))
 
     __repr__ = __str__
 
     def _repr_latex_(self) -> str:
-        rows = [f"{_text(label)} & \\displaystyle {latex(formula)}" for label, formula in self.lines]
+        rows = [f"{_text(label)} & {latex(formula)}" for label, formula in self.lines]
         rows += [f"{_text(label)} & {_text(note)}" for label, note in labelled("where", self.notes)]
-        table = r"\begin{array}{ll}" + r" \\ ".join(rows) + r"\end{array}"
+        table = r"\begin{array}{ll}" + r" \\[3pt] ".join(rows) + r"\end{array}"
         return rf"$$\begin{{array}}{{l}}{_text(self.title)} \\ {table}\end{{array}}$$"
 
 
@@ -51,11 +53,12 @@ def labelled(label: str, lines: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def latex(formula: str) -> str:
-    formula = re.sub(r"\b(?:max|min|exp|ln)(?![a-z])|( ?\b(?:[a-z]{3,}|of|if|or)\b ?)", _word, formula)
-    formula = re.sub(r"\^([\d.]+)", r"^{\1}", formula)
-    formula = re.sub("[₀₁₂₊₋ᵢⱼₖₚₜ]+", lambda run: f"_{{{run[0].translate(_SUBSCRIPTS)}}}", formula)
-    formula = re.sub("[⁰¹²⁻ᵀᵖ]+", lambda run: f"^{{{run[0].translate(_SUPERSCRIPTS)}}}", formula)
-    return formula.replace("‖∞", "‖_∞").replace(",  ", r",\quad ").translate(_SYMBOLS)
+    """The LaTeX of a formula. A user's words belong in a note, never here."""
+    words = r"\b(?:max|min|exp|ln)(?![a-z])|( ?\b(?:[a-z]{3,}|of|if|or)\b ?|\d[\d.]*e[+-]\d+)"
+    formula = re.sub(r"\^([\d.]+)", r"^{\1}", re.sub(words, _word, formula))
+    for mark, letters in (("_", f"[{_SUBSCRIPTS}]+(?:~[{_SUBSCRIPTS}]+)?"), ("^", f"[{_SUPERSCRIPTS}]+")):
+        formula = re.sub(letters, mark + r"{\g<0>}", formula)
+    return formula.translate(_PLAIN).replace("‖∞", "‖_∞").replace(",  ", r",\quad ").translate(_SYMBOLS)
 
 
 def _word(match: re.Match[str]) -> str:
@@ -63,4 +66,11 @@ def _word(match: re.Match[str]) -> str:
 
 
 def _text(words: str) -> str:
-    return f"\\text{{{' '.join(words.translate(_HARMLESS).splitlines())}}}"
+    pieces = _BETWEEN.split(_printable(words))
+    pieces[1::2] = [f"{{{_SIGNS.get(sign) or latex(sign)}}}" for sign in pieces[1::2]]
+    pieces[::2] = [piece and rf"\text{{{piece}}}" for piece in pieces[::2]]
+    return re.sub("(?<=-)(?=-)|(?<=')(?=')", r"}\\text{", "".join(pieces))  # or a pair would join in one sign
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
