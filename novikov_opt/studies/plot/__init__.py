@@ -1,1 +1,20 @@
 """Plots, one call each. They need Matplotlib, and draw on the axes given as `ax` or on new ones."""
+
+from novikov_opt.studies.plot.decisions import decision
+from novikov_opt.studies.plot.features import coefficients, path, relevances
+from novikov_opt.studies.plot.hierarchy import planes
+from novikov_opt.studies.plot.separation import corrections, hull, novikoff
+from novikov_opt.studies.plot.solvers import bounds, profiles
+
+__all__ = [
+    "bounds",
+    "coefficients",
+    "corrections",
+    "decision",
+    "hull",
+    "novikoff",
+    "path",
+    "planes",
+    "profiles",
+    "relevances",
+]

@@ -18,9 +18,9 @@ def pyplot() -> Any:
     return matplotlib.pyplot
 
 
-def axes(ax: Any = None, **options: Any) -> Any:
-    """The caller's axes, or those of a new figure. `options` go to the new axes."""
-    return pyplot().subplots(layout="constrained", subplot_kw=options)[1] if ax is None else ax
+def axes(ax: Any = None) -> Any:
+    """The caller's axes, or those of a new figure."""
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
 
 
 def colour(index: int) -> str:
@@ -45,3 +45,7 @@ def literal(text: Any, width: int = 40) -> str:
 def legend(ax: Any, **options: Any) -> None:
     """A legend beside the axes, where it covers nothing."""
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", **options)
+
+
+def number(name: str, value: float) -> str:
+    return name + f"{value:.4g}".replace("-", "−")

@@ -1,0 +1,225 @@
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import novikov_opt as no
+from novikov_opt.estimators import HierarchicalNormalClassifier, PerceptronClassifier, SVMClassifier
+
+BLOBS = no.generate.blobs(40)
+CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
+@pytest.fixture(autouse=True)
+def headless():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def drawn(ax):
+    return {str(artist.get_label()): artist for artist in ax.get_children()}
+
+
+def test_a_linear_decision_has_its_geometry():
+    peer = SVC(kernel="linear", tol=1e-8).fit(BLOBS.X, BLOBS.y)
+    _, ax = plt.subplots()
+    assert no.plot.decision(no.SVM(BLOBS), ax=ax) is ax
+    parts = drawn(ax)
+    for name, level in (("decision", 0), ("margin", 1)):
+        scores = peer.decision_function(np.vstack(parts[name].get_segments()))
+        assert np.abs(scores) == pytest.approx(level, abs=1e-3)
+    assert np.array_equal(parts["support vector"].get_offsets(), BLOBS.X[np.sort(peer.support_)])
+    starts, ends = np.transpose(parts["slack"].get_segments(), (1, 0, 2))
+    slacks = 1 - BLOBS.signs * peer.decision_function(BLOBS.X)
+    expected = np.sort(slacks[slacks > 0.01]) / np.linalg.norm(peer.coef_)
+    assert np.sort(np.linalg.norm(ends - starts, axis=1)) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("classifier", "has_margin"),
+    [
+        (SVMClassifier(), True),
+        (make_pipeline(StandardScaler(), SVC()), True),
+        (LogisticRegression(), False),
+        (HierarchicalNormalClassifier(), False),
+        (PerceptronClassifier(), False),
+    ],
+)
+@pytest.mark.filterwarnings("error:X does not have valid feature names")
+def test_only_an_svm_has_margins(classifier, has_margin):
+    data = no.generate.separable(30)
+    frame = pd.DataFrame(data.X, columns=["p", "q"])
+    parts = drawn(no.plot.decision(classifier.fit(frame, data.y), no.Dataset(frame, data.y)))
+    assert parts["decision"].get_segments() and ("margin" in parts) == has_margin
+
+
+def test_many_classes_and_sparse_rows():
+    X, y = load_iris(return_X_y=True)
+    data = no.Dataset(sparse.csr_array(X[:, 2:]), y)
+    ax = no.plot.decision(LogisticRegression().fit(X[:, 2:], y), data)
+    assert len(np.unique(ax.images[0].get_array().reshape(-1, 4), axis=0)) == 3
+    assert np.array_equal(drawn(ax)["class 2"].get_offsets(), X[y == 2, 2:])
+
+
+def test_names_stay_text():
+    names = [r"$\oops$", "_$^$"]  # as mathtext, both would fail to draw
+    data = no.Dataset(BLOBS.X, np.array(names)[BLOBS.y], feature_names=names)
+    wide = no.Dataset(np.tile(BLOBS.X, 20), data.y)
+    table = no.path(lambda C: no.SVM(data, C=C), [0.1, 1])
+    for ax in (
+        no.plot.decision(no.SVM(data)),
+        no.plot.hull(no.Separation(data)),
+        no.plot.coefficients([1, 2], data),
+        no.plot.coefficients(np.ones(40), wide),
+        no.plot.path(table, data=data, parameter=names[0]),
+    ):
+        ax.figure.canvas.draw()
+    assert len(ax.get_legend().get_texts()) == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "gamma"),
+    [
+        (no.Separation.of_points([[2, 0], [-1, 2], [-1, -2]]), 1),
+        (no.Separation.of_points([[2], [3]]), -2),
+        (no.Separation.of_points([[1, 0], [-1, 0]]), 0),
+        (no.Separation.of_points(np.eye(9)), -1 / 3),
+        (no.Separation(no.Dataset(CORNERS, [1, 1, 1, 0])), -(17**-0.5)),
+        (no.Separation(no.Dataset(CORNERS, [0, 1, 1, 0])), 17**-0.5),
+        (no.Separation(no.Dataset(CORNERS, [0, 1, 1, 0]), no.RBF(100), intercept=False), -0.5),
+    ],
+)
+def test_the_hull_is_gamma_from_the_origin(model, gamma):
+    parts = drawn(no.plot.hull(model))
+    (foot,) = (line.get_xydata()[1] for name, line in parts.items() if name.startswith("γ"))
+    assert np.linalg.norm(foot) == pytest.approx(abs(gamma), abs=1e-5)
+    assert (parts["hull"].get_xy() @ foot * -np.sign(gamma)).min() == pytest.approx(
+        -gamma * abs(gamma), abs=1e-5
+    )
+
+
+def perceptron(data):
+    V, planes = data.signs[:, None] * np.column_stack([np.ones(len(data)), data.X]), [np.zeros(3)]
+    while (V @ planes[-1] <= 0).any():
+        for v in V:
+            planes += [planes[-1] + v] if v @ planes[-1] <= 0 else []
+    return np.array(planes[1:])
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000))
+def test_the_proof_shows_the_perceptron_between_its_bounds(seed):
+    data = no.generate.separable(20, seed=seed)
+    parts = drawn(no.plot.novikoff(no.Separation(data)))
+    k, lengths = parts["‖λ‖"].get_data()
+    assert lengths == pytest.approx(np.linalg.norm(perceptron(data), axis=1))
+    margin, radius = parts["k·d₀"].get_ydata()[0], parts["D√k"].get_ydata()[0]
+    assert np.all(k * margin <= lengths) and np.all(lengths <= radius * np.sqrt(k) + 1e-12)
+    plt.close("all")
+
+
+def test_orthonormal_points_meet_the_bound_and_overlapping_ones_have_none():
+    parts = drawn(no.plot.novikoff(no.Separation.of_points(np.eye(9))))
+    assert parts["‖λ‖"].get_xydata()[-1] == pytest.approx([9, 3]) and "D²/d₀² = 9" in parts
+    parts = drawn(no.plot.novikoff(no.Separation(no.Dataset(CORNERS, [0, 1, 1, 0])), most=12))
+    assert "k·d₀" not in parts and len(parts["‖λ‖"].get_xdata()) == 12
+
+
+def test_the_animation_has_a_frame_for_each_correction(tmp_path):
+    data = no.generate.separable(40, margin=0.1, seed=3)
+    planes, (_, ax) = perceptron(data), plt.subplots(figsize=(3, 2))
+    animation = no.plot.corrections(no.Separation(data), ax=ax)
+    animation.save(tmp_path / "run.gif", writer="pillow")
+    with Image.open(tmp_path / "run.gif") as film:
+        assert film.n_frames == len(planes)
+    for name, plane in (("after", planes[-1]), ("before", planes[-2])):
+        assert drawn(ax)[name].get_segments()[0] @ plane[1:] == pytest.approx(-plane[0])
+    assert "0 of 40" in ax.get_title()
+    assert animation._repr_html_().count("data:image/png") == len(planes)
+
+
+def test_a_spectrum_follows_its_positions_over_weighted_means():
+    rng = np.random.default_rng(0)
+    X, positions, weights = rng.normal(size=(6, 40)), rng.permutation(40) + 900, np.arange(1, 7)
+    data = no.Dataset(X, [0, 0, 0, 1, 1, 1], weights, positions=positions)
+    solution, order = no.solve(no.SVM(data)), positions.argsort()
+    ax = no.plot.coefficients(solution, data)
+    assert np.array_equal(drawn(ax)["coefficient"].get_data(), [positions[order], solution.coef[order]])
+    mean = drawn(ax.figure.axes[1])["mean of class 1"].get_ydata()
+    assert mean == pytest.approx(np.average(X[3:], 0, weights[3:])[order])
+    image = no.plot.coefficients(solution, grid=no.Grid(5, 8)).images[0]
+    assert np.array_equal(image.get_array(), solution.coef.reshape(5, 8)) and image.norm(0) == 0.5
+
+
+def test_kernels_relevances_are_named_bars():
+    solution = no.solve(no.Fusion(BLOBS, kernels=[no.Linear(), no.RBF()]))
+    ax = no.plot.relevances(solution, BLOBS)
+    assert [bar.get_width() for bar in ax.patches] == list(solution.relevance)
+    assert [tick.get_text()[:8] for tick in ax.get_yticklabels()] == ["kernel 0", "kernel 1"]
+
+
+def test_a_path():
+    table = no.path(lambda C: no.SVM(BLOBS, C=C), [0.01, 1, 100, np.inf])
+    ax = no.plot.path(table[:3])
+    peers = [SVC(kernel="linear", C=C, tol=1e-8).fit(BLOBS.X, BLOBS.y).coef_[0, 1] for C in table.value[:3]]
+    assert drawn(ax)["x1"].get_ydata() == pytest.approx(peers, rel=1e-2) and ax.get_xscale() == "log"
+    assert len(drawn(no.plot.path(table))["x1"].get_ydata()) == 3  # the hard margin is infeasible
+    assert list(no.plot.path(table[:3], "objective").lines[0].get_ydata()) == list(table.objective[:3])
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 1000))
+def test_each_plane_is_drawn_only_where_rows_reach_it(seed):
+    data = no.generate.rings(40, noise=0.2, seed=seed)
+    classifier = HierarchicalNormalClassifier().fit(data.X, data.y)
+    tree, parts, met = classifier.hierarchies_[0], drawn(no.plot.planes(classifier, data, label=0)), []
+    for name in set(classifier.planes().query("`class` == 0").operation):
+        for start, end in parts[name].get_segments():
+            for x in (0.999 * start + 0.001 * end, 0.001 * start + 0.999 * end):
+                node = 0
+                while abs(height := tree.coef[node] @ x + tree.intercept[node]) > 1e-10:
+                    node = tree.children[node, int(height > 0)]
+                met.append(node)
+    assert sorted(met) == sorted(2 * list(range(len(tree.coef))))
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: no.plot.decision(no.SVM(no.generate.blobs(10, 3))), "two features, but the data has 3"),
+        (lambda: no.plot.decision(no.solve(no.SVM(BLOBS))), "needs the rows"),
+        (lambda: no.plot.decision(no.SVM(BLOBS, C=np.inf)), "infeasible"),
+        (lambda: no.plot.hull(no.SVM(BLOBS)), "Separation"),
+        (lambda: no.plot.corrections(no.Separation(BLOBS), "osqp"), "follows a perceptron"),
+        (lambda: no.plot.coefficients(no.solve(no.SVM(BLOBS, kernel=no.RBF()))), "with a kernel"),
+        (lambda: no.plot.coefficients([1, 2, 3], BLOBS), "3 coefficients, but the data has 2"),
+        (lambda: no.plot.coefficients([1, 2, 3], grid=no.Grid(2, 2)), "4 cells"),
+        (lambda: no.plot.relevances(no.solve(no.SVM(BLOBS))), "has no relevances"),
+        (lambda: no.plot.planes(SVC(), BLOBS), "HierarchicalNormalClassifier"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_without_matplotlib_the_error_names_the_extra():
+    code = "import sys; sys.modules['matplotlib'] = None; import novikov_opt as no; no.plot.coefficients([1])"
+    assert (
+        "novikov-opt[plot]"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )
