@@ -1,0 +1,248 @@
+"""`novikov-opt fit`: from a file to a validated, saved classifier."""
+
+import warnings
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import novikov_opt as no
+from novikov_opt.cli import options, output, recipe
+from novikov_opt.cli.predict import error_text, score
+from novikov_opt.data.arrays import dense, equal_rows
+from novikov_opt.data.machine import require_memory
+from novikov_opt.studies.validation import fitted, tune, validate
+
+_MANY_ROWS = 2000  # from here on, one held-out fold is enough to score the tuning
+_FEW_VALUES = 100_000  # up to here, resampling the bands takes seconds
+_ROUGH = 1e-3  # a gap that is close enough to rank candidates
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", help="the training data")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the classifier here")
+    recipe.add_arguments(parser)
+    option = parser.add_argument_group("tuning and validation").add_argument
+    option("--tune", action="store_true", help="choose the method's main parameters by cross-validation")
+    option(
+        "--try",
+        dest="trials",
+        type=recipe.trial,
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="tune over these values, such as C=0.1,1,10; it may be repeated",
+    )
+    option("--validate", action="store_true", help="cross-validate, also where nothing is tuned")
+    option("--folds", type=options.count, default=5, help="(default: 5)")
+    option("--test", metavar="FILE", help="score on this file, which is read like the first")
+    option("--test-labels", metavar="FILE", help="the test file's labels, where they stand apart")
+    option(
+        "--stability",
+        action=BooleanOptionalAction,
+        help="ordered: refit on resamples, to say how often each band recurs (default: on small data)",
+    )
+    option("--seed", type=int, default=0, help="for the folds and resamples (default: 0)")
+    option("--jobs", type=int, metavar="N", help="fits to run at once; -1 for one a core")
+    options.add_class_options(parser)
+    options.add_file_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    pipeline = recipe.pipeline_of(arguments)
+    if arguments.test_labels and not arguments.test:
+        raise ValueError("--test-labels belongs to --test, which was not given")
+    if arguments.output:
+        inputs = arguments.file, arguments.labels, arguments.test, arguments.test_labels
+        output.require_writable(arguments.output, *inputs)
+    whole = options.read(arguments).dataset()
+    data = options.chosen_classes(arguments, whole)
+    if sparse.issparse(data.X) and pipeline.named_steps.keys() - {"maxabs", "classifier"}:
+        require_memory(3 * len(data) * data.X.shape[1], "any preprocessing but --scale maxabs")
+        data = data.replace(X=dense(data.X))
+    test = _test_file(arguments, data) if arguments.test else None
+    notes: dict[str, Any] = {"features": arguments.features, "some_classes": bool(arguments.classes)}
+    if arguments.positive is not None:
+        notes["positive"] = whole.y[data.y.argmax()]
+
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    hidden = not output.shows_progress(arguments)
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as bars:
+
+        def stage(name: str) -> Callable[[int, int], None]:
+            task = bars.add_task(name, total=None)
+            return lambda done, total: bars.update(task, completed=done, total=total)
+
+        chosen, validation = _tuned(arguments, pipeline, data, stage)
+        done = stage("fitting")
+        jobs = {recipe.STEP + "n_jobs": arguments.jobs} if hasattr(pipeline[-1], "n_jobs") else {}
+        pipeline = fitted(pipeline, data, chosen | jobs)
+        done(1, 1)
+        notes |= {
+            "chosen": {k.removeprefix(recipe.STEP): v for k, v in chosen.items()},
+            "validation": validation,
+        }
+        if arguments.output:  # first, so that nothing later can lose it
+            no.save_classifier(pipeline, arguments.output, feature_names=data.feature_names, notes=notes)
+        report = _report(arguments, pipeline, data) | {key: notes[key] for key in ("chosen", "validation")}
+        if test:
+            X = test.X if sparse.issparse(data.X) else dense(test.X)
+            report["test"] = score(test, pipeline.predict(X), data.classes, notes)
+        if arguments.method == "ordered":
+            report["bands"] = _bands(arguments, pipeline, data, stage)
+    if arguments.json:
+        output.print_json(report)
+    else:
+        _show(report, data)
+    return output.NOT_CERTIFIED if getattr(pipeline[-1], "fit_status_", 0) else output.DONE
+
+
+def _test_file(arguments: Namespace, data: no.Dataset) -> Any:
+    if arguments.labels and not arguments.test_labels:
+        raise ValueError("--labels belongs to the training file; give the test file's with --test-labels")
+    expected = data.feature_names or data.X.shape[1]
+    chosen = None if data.feature_names else arguments.features
+    test = options.read(
+        arguments, arguments.test, expect=expected, features=chosen, labels=arguments.test_labels
+    )
+    if sparse.issparse(data.X):
+        kinds = equal_rows(sparse.vstack([data.X, sparse.csr_array(test.X)], "csr"))
+    else:
+        kinds = equal_rows(np.vstack([data.X, dense(test.X)]))
+    seen = np.isin(kinds[len(data) :], kinds[: len(data)])
+    if data.groups is not None and test.groups is not None:
+        seen |= np.isin(test.groups, data.groups)
+    if seen.any():
+        warnings.warn(
+            f"{seen.sum()} of {len(seen)} test rows equal a training row or share its group", stacklevel=1
+        )
+    return test
+
+
+def _tuned(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) -> tuple[dict[str, Any], Any]:
+    """The chosen parameters, and the error on rows that played no part in any choice."""
+    from sklearn.base import clone
+
+    grid = recipe.grid_of(arguments, pipeline[-1], data)
+    trial, shared = (
+        clone(pipeline),
+        {"folds": arguments.folds, "seed": arguments.seed, "n_jobs": arguments.jobs},
+    )
+    if grid and hasattr(trial[-1], "tol") and arguments.tol is None:
+        trial[-1].tol = _ROUGH
+    holdout = bool(grid) and len(data) >= _MANY_ROWS
+    chosen, summary = {}, None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", no.NotCertifiedWarning)  # they are counted
+        if arguments.validate or (grid and not arguments.test):
+            found = validate(trial, data, grid, holdout=holdout, progress=stage("validating"), **shared)
+            folds = found.folds.max() + 1
+            scheme = f"one of {folds} folds, held out" if holdout else f"{folds} folds"
+            scheme += ", with the tuning inside each" if grid and not holdout else ""
+            summary = {"error": found.error, "interval": found.interval, "rows": len(found.rows)}
+            summary |= {"scheme": scheme, "stopped": found.stopped}
+            chosen = found.chosen[0] if holdout else {}
+        if grid and not chosen:
+            chosen = tune(trial, data, grid, progress=stage("tuning"), **shared)
+    return chosen, summary
+
+
+def _report(arguments: Namespace, pipeline: Any, data: no.Dataset) -> dict[str, Any]:
+    classifier = pipeline[-1]
+    report = {
+        "method": arguments.method,
+        "rows": len(data),
+        "features": data.X.shape[1],
+        "classes": data.classes,
+        "preprocessing": [name for name, _ in pipeline.steps[:-1]],
+        "certificates": [
+            vars(proof) | {"error": proof.error} for proof in getattr(classifier, "certificates_", ())
+        ],
+        "training_error": np.mean(pipeline.predict(data.X) != data.y),
+        "saved": arguments.output,
+    }
+    if arguments.method == "perceptron":
+        report["separated"] = not classifier.fit_status_
+    if arguments.method == "fusion":
+        report["relevance"] = dict(zip(classifier.solutions_[0].names, classifier.relevance_, strict=True))
+    return report
+
+
+def _bands(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) -> list[dict[str, Any]]:
+    classifier, rows = pipeline[-1], []
+    names = data.feature_names or [str(k + 1) for k in range(data.X.shape[1])]
+    small = len(data) * data.X.shape[1] * len(classifier.bands_) <= _FEW_VALUES
+    models = []
+    if small if arguments.stability is None else arguments.stability:
+        progress, X = stage("resampling the bands"), data.X
+        models = classifier.models(pipeline[:-1].transform(X) if len(pipeline) > 1 else X, data.y)
+    for k, (label, bands) in enumerate(classifier.bands_.items()):
+        frequencies: list[Any] = [{}] * len(bands)
+        if models and bands:
+            model = replace(models[k], data=models[k].data.replace(groups=data.groups))
+            table = no.band_stability(model, seed=arguments.seed, n_jobs=arguments.jobs).set_index("band")
+            # The same model gives the same bands, unless a limit cut this fit short.
+            found = table[["recurs", "shuffled", "chance"]].to_dict("index")
+            frequencies = [found.get(str(band), {}) for band in bands]
+            progress(k + 1, len(models))
+        for band, counts in zip(bands, frequencies, strict=True):
+            ends = {"first": names[band.features[0]], "last": names[band.features[-1]]}
+            rows.append(
+                {"class": label, **ends, "features": len(band.features), "share": band.share} | counts
+            )
+    return rows
+
+
+def _show(report: dict[str, Any], data: no.Dataset) -> None:
+    proofs, validation = report["certificates"], report["validation"]
+    lines = {
+        "method": report["method"],
+        "data": f"{report['rows']} rows × {report['features']} features",
+        "classes": options.class_names(data),
+        "preprocessing": ", ".join(report["preprocessing"]) or "none",
+        "tuned": ", ".join(
+            f"{k} = {v if isinstance(v, str) else f'{v:g}'}" for k, v in report["chosen"].items()
+        ),
+    }
+    if "separated" in report:
+        lines["separated"] = "yes" if report["separated"] else "no"
+    elif proofs:
+        statuses = [proof["status"] for proof in proofs]
+        counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
+        lines["certificates"] = f"{counts}; within {max(proof['error'] for proof in proofs):.1e}"
+    lines["training error"] = f"{report['training_error']:.2%}"
+    if validation:
+        stopped = f"; {validation['stopped']} fits stopped short" if validation["stopped"] else ""
+        lines["validation error"] = f"{error_text(validation)}; {validation['scheme']}{stopped}"
+    lines["test error"] = report.get("test") and error_text(report["test"])
+    lines["saved"] = report["saved"] or "no; pass -o FILE to save it"
+    output.fields({name: value for name, value in lines.items() if value})
+    if "relevance" in report:
+        output.say()
+        output.table(["kernel", "relevance"], [(k, f"{r:.3f}") for k, r in report["relevance"].items()])
+    if "bands" in report:
+        _show_bands(report["bands"])
+
+
+def _show_bands(bands: list[dict[str, Any]]) -> None:
+    output.say()
+    if not bands:
+        return output.say("No feature stands out, so there are no bands.")
+    resampled = any("recurs" in band for band in bands)
+    plain, shares = (
+        ["class", "first", "last", "features"],
+        ["share", *["recurs", "shuffled", "chance"] * resampled],
+    )
+    cells = ([b[k] for k in plain] + [f"{b[k]:.0%}" if k in b else "" for k in shares] for b in bands)
+    output.table(plain + shares, cells)
+    output.say(
+        "\nTrust a band that recurs in resamples well above both baselines of shuffled labels."
+        if resampled
+        else "\nEven shuffled labels give bands. Add --stability to see how often these recur."
+    )

@@ -1,0 +1,93 @@
+"""`novikov-opt predict`: apply a saved classifier to a file."""
+
+import csv
+import io
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import novikov_opt as no
+from novikov_opt.cli import options, output
+from novikov_opt.data.arrays import Array
+from novikov_opt.studies.folds import error_interval, units_of
+from novikov_opt.studies.tables import printable
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("classifier", help="a file saved by fit")
+    parser.add_argument("file", help="the rows to label; if it has labels too, the error is reported")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write a CSV file, and not one label a line")
+    parser.add_argument("--scores", action="store_true", help="add the decision scores")
+    options.add_file_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.output:
+        output.require_writable(arguments.output, arguments.classifier, arguments.file, arguments.labels)
+    saved = no.load_classifier(arguments.classifier)
+    # Without names to match, the columns are those that the training took.
+    features = arguments.features or (None if saved.feature_names else saved.notes.get("features"))
+    expected = saved.feature_names or saved.columns
+    reading = options.read(arguments, need_label=False, expect=expected, features=features)
+    predictions = saved.predict(reading.X)
+    report = {"classes": saved.classes, "predictions": predictions}
+    columns = {"prediction": predictions.tolist()}
+    if arguments.scores:
+        report["scores"] = scores = saved.decision_function(reading.X)
+        names = ["score"] if scores.ndim == 1 else [f"score {label}" for label in saved.classes]
+        columns |= zip(names, scores.reshape(len(scores), -1).T.tolist(), strict=True)
+    scored = None if reading.y is None else score(reading, predictions, saved.classes, saved.notes)
+    if arguments.output:
+        _write(arguments.output, columns)
+    if arguments.json:
+        output.print_json(report | {"test": scored})
+        return output.DONE
+    if not arguments.output:
+        print("\n".join("\t".join(map(printable, row)) for row in zip(*columns.values(), strict=True)))
+    if scored:
+        (output.say if arguments.output else output.note)(f"error {error_text(scored)}")
+    return output.DONE
+
+
+def score(
+    reading: Any, predictions: Array, classes: Array, notes: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """The error on a file's labels, taken as the training took its own; None if they are of another kind."""
+    data, rows = reading.dataset(), slice(None)
+    labels = data.y.astype(object)
+    if "positive" in notes:
+        labels = (labels == notes["positive"]).astype(int)
+    known = np.any([labels == label for label in classes.tolist()], axis=0)
+    if not known.any():
+        output.note(
+            f"warning: no error is given, as the labels ({options.class_names(data)}) are not the classes"
+        )
+        return None
+    if notes.get("some_classes"):
+        rows = known
+    elif not known.all():
+        output.note(f"warning: {np.count_nonzero(~known)} rows have a label that the training never saw")
+    wrong = (labels != predictions.astype(object))[rows]
+    error, *interval = error_interval(wrong, data.weights[rows], units_of(data)[rows], 0.95)
+    return {"error": error, "interval": interval, "rows": len(wrong)}
+
+
+def error_text(scored: Mapping[str, Any]) -> str:
+    return "{:.2%} of {} rows (95% interval {:.2%} to {:.2%})".format(
+        scored["error"], scored["rows"], *scored["interval"]
+    )
+
+
+def _write(path: str, columns: dict[str, list[Any]]) -> None:
+    from novikov_opt.storage.archive import atomically
+
+    def inert(cell: Any) -> Any:
+        """A spreadsheet would run text that opens like a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *(map(inert, row) for row in zip(*columns.values(), strict=True))])
+    with atomically(path) as file:
+        file.write(text.getvalue().encode())

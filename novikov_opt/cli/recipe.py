@@ -1,0 +1,147 @@
+"""From `fit`'s options to a pipeline, and to the values that tuning tries."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
+
+from novikov_opt.cli import options
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.terms.priors import NormBall
+
+_KERNEL = ("kernel", "gamma", "degree", "coef0")
+_PENALTY = ("ridge", "smoothness", "order", "l1", "total_variation", "grid")
+_SOLVE = ("C", "balanced", "tol", "time_limit")
+METHODS = {  # the options that each takes
+    "svm": (*_SOLVE, *_KERNEL, *_PENALTY, "loss", "no_intercept", "solver"),
+    "ordered": (*_SOLVE, "selectivity", "coupling", "grid", "stability"),
+    "fusion": (*_SOLVE, "kernels", "norm", "no_intercept"),
+    "perceptron": (*_KERNEL, "passes", "time_limit", "no_intercept"),
+    "hierarchical": ("max_depth", "min_samples_leaf"),
+}
+_TUNABLE = ("C", "gamma", "degree", "selectivity", "coupling", "passes", "max_depth", "min_samples_leaf")
+STEP = "classifier__"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    number, count = options.positive_number, options.count
+    option = options.add_term_options(parser).add_argument
+    option("--method", choices=METHODS, default="svm", help="(default: svm)")
+    option("-C", type=number, help="the price of loss (default: 1)")
+    option("--balanced", action="store_true", default=None, help="give each class the same total weight")
+    option("--selectivity", type=number, help="ordered: the larger, the fewer features stay (default: 1)")
+    option("--coupling", type=float, help="ordered: how alike neighbours are; 0 for not at all (default: 3)")
+    option("--kernels", type=options.several(str), help="fusion: their names (default: linear,poly,rbf)")
+    option("--norm", type=number, metavar="P", help="fusion: 1 drops kernels, more keeps them (default: 1)")
+    option("--passes", type=count, help="perceptron: the most passes over the rows (default: 200)")
+    option("--max-depth", type=count, help="hierarchical: the most layers of planes")
+    option("--min-samples-leaf", type=count, help="hierarchical: the fewest rows on a side of a plane")
+    option("--solver", help="svm: the solver's name (default: auto)")
+    option("--tol", type=number, help="the relative gap to reach (default: 1e-6)")
+    option("--time-limit", type=number, metavar="SECONDS", help="for each two-class problem")
+
+    option = parser.add_argument_group("preprocessing, in this order").add_argument
+    option("--snv", action="store_true", help="bring each spectrum to mean 0 and deviation 1")
+    option("--derivative", type=int, choices=(0, 1, 2), help="a Savitzky–Golay derivative; 0 only smooths")
+    option("--window", type=count, help="that filter's odd number of points (default: 11)")
+    option(
+        "--scale",
+        choices=("none", "standard", "range", "maxabs"),
+        help="each feature to deviation 1, to the range −1 to 1, or by its largest size, which keeps sparse "
+        "data sparse (default: standard for ordered, and else none)",
+    )
+
+
+def trial(text: str) -> tuple[str, list[Any]]:
+    """An argument type: NAME=VALUE,VALUE."""
+    name, _, values = text.partition("=")
+    if (name := name.replace("-", "_")) not in _TUNABLE or not values:
+        raise ArgumentTypeError(f"{text!r} is not like C=0.1,1,10; the names are {', '.join(_TUNABLE)}")
+    kinds: dict[str, Any] = dict.fromkeys(("C", "selectivity"), options.positive_number)
+    kinds |= {"gamma": options.width, "coupling": float}
+    return name, options.several(kinds.get(name, options.count))(values)
+
+
+def pipeline_of(arguments: Namespace) -> Any:
+    """The preprocessing and the classifier. An option that the method would ignore is refused."""
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+
+    from novikov_opt.estimators import SNV, SavitzkyGolay
+
+    given = vars(arguments) | {"no_intercept": None if arguments.intercept else True}
+    for name in dict.fromkeys(name for names in METHODS.values() for name in names):
+        if given[name] is not None and name not in METHODS[arguments.method]:
+            flag = "-C" if name == "C" else "--" + name.replace("_", "-")
+            raise ValueError(f"--method {arguments.method} takes no {flag}")
+    steps: list[tuple[str, Any]] = [("snv", SNV())] if arguments.snv else []
+    if arguments.derivative is not None:
+        steps.append(("filter", SavitzkyGolay(arguments.window or 11, 2, arguments.derivative)))
+    elif arguments.window:
+        raise ValueError("--window belongs to --derivative, which was not given")
+    scalers = {"standard": StandardScaler(), "range": MinMaxScaler((-1, 1)), "maxabs": MaxAbsScaler()}
+    if (scale := arguments.scale or ("standard" if arguments.method == "ordered" else "none")) in scalers:
+        steps.append((scale, scalers[scale]))
+    if steps and arguments.kernel == "precomputed":
+        raise ValueError("a precomputed kernel takes no preprocessing")
+    return Pipeline([*steps, ("classifier", _classifier(arguments))])
+
+
+def _classifier(arguments: Namespace) -> Any:
+    from novikov_opt import estimators
+
+    method = arguments.method
+    classifier = {
+        "svm": estimators.SVMClassifier,
+        "ordered": estimators.OrderedSelectionClassifier,
+        "fusion": estimators.KernelFusionClassifier,
+        "perceptron": estimators.PerceptronClassifier,
+        "hierarchical": estimators.HierarchicalNormalClassifier,
+    }[method]()
+    kernel, penalty = options.kernel_of(arguments) or "linear", options.penalty_of(arguments)
+    if penalty is None:
+        raise ValueError("--ridge 0 leaves no penalty; add another, such as --l1 1")
+    if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
+        raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
+    values = {name: getattr(arguments, name) for name in (*_TUNABLE, "coef0", "solver", "tol", "time_limit")}
+    if method == "svm" and arguments.kernel in ("rbf", "poly", "laplacian"):  # by name, for tuning to reach
+        kernel, values["coef0"] = arguments.kernel, getattr(kernel, "coef0", None)
+    values |= {
+        "kernel": kernel,
+        "loss": options.loss_of(arguments),
+        "penalty": penalty,
+        "graph": arguments.grid,
+        "kernels": arguments.kernels and [options.KERNELS[name]() for name in arguments.kernels],
+        "prior": arguments.norm and NormBall(arguments.norm),
+        "class_weight": arguments.balanced and "balanced",
+        "fit_intercept": arguments.intercept,
+    }
+    taken = classifier.get_params()
+    return classifier.set_params(
+        **{k: value for k, value in values.items() if k in taken and value is not None}
+    )
+
+
+def grid_of(arguments: Namespace, classifier: Any, data: Dataset) -> dict[str, list[Any]]:
+    """What `--try` lists, and with `--tune` our own values for what is not fixed, the simplest first."""
+    size, kernel = data.X.shape[1], getattr(classifier, "kernel", None)
+    grid: dict[str, list[Any]] = {}
+    if arguments.tune:
+        grids: dict[str, dict[str, list[Any]]] = {
+            "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
+            "ordered": {"C": [0.001, 0.01, 0.1, 1], "selectivity": [3, 0.3]},
+            "fusion": {"C": [0.1, 1, 10, 100]},
+            "perceptron": {"passes": [3, 20, 200]},
+            "hierarchical": {"min_samples_leaf": [30, 10, 3, 1]},
+        }
+        if kernel in ("rbf", "laplacian"):
+            grids["svm"]["gamma"] = ["scale", *(multiple / size for multiple in (1 / 16, 1 / 4, 1, 4, 16))]
+        grid = {k: values for k, values in grids[arguments.method].items() if getattr(arguments, k) is None}
+    unused = {"gamma": kernel not in ("rbf", "laplacian", "poly"), "degree": kernel != "poly"}
+    for name, values in arguments.trials:
+        if name not in classifier.get_params() or unused.get(name):
+            raise ValueError(f"--try: this method and kernel have no {name} to tune")
+        if getattr(arguments, name) is not None:
+            raise ValueError(f"{name} is both fixed by its option and listed in --try")
+        grid[name] = values
+    if arguments.tune and not grid:
+        raise ValueError("--tune has nothing left to choose, as the options fix it all; add --try")
+    return {STEP + name: values for name, values in grid.items()}

@@ -1,0 +1,160 @@
+"""Kernel fusion and ordered feature selection as scikit-learn classifiers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, solved, start_from
+from novikov_opt.models.fusion import Fusion
+from novikov_opt.solvers.units import unit_free_prior
+from novikov_opt.terms.graphs import Chain
+from novikov_opt.terms.kernels import RBF, Linear, Polynomial
+from novikov_opt.terms.priors import NormBall
+
+
+class _FusionClassifier(Classifier):
+    relevance_: Array
+
+    def _builder(self, sample: Dataset) -> Callable[[Dataset], Fusion]:
+        """The map from a two-class problem to its model."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve each class against the rest. A weight of 2 means the same as the row given twice."""
+        sample = self._dataset(X, y, sample_weight)
+        problems = against_the_rest(self._weighted(sample))
+        work = partial(_solve, self._builder(sample), {"tol": self.tol, "time_limit": self.time_limit})
+        solutions = self._solve_all(work, problems)
+        self.relevance_ = np.mean([solution.relevance for solution in solutions], axis=0)
+        self.rule_ = rule_of(self.classes_, [solution.decision for solution in solutions])
+        return self
+
+    def models(self, X: Any, y: Any, sample_weight: Any = None) -> list[Fusion]:
+        """The models that `fit` would solve, to print or to study with `band_stability`."""
+        twin = clone(self)
+        sample = twin._dataset(X, y, sample_weight)
+        return list(map(twin._builder(sample), against_the_rest(twin._weighted(sample)).values()))
+
+
+class KernelFusionClassifier(_FusionClassifier):
+    """An SVM with the kernel Σ rᵢKᵢ, whose relevances r are learnt with it; each class against the rest.
+
+    Args:
+        kernels: Kernel terms, names or functions; by default `Linear()`, `Polynomial(2)` and `RBF()`.
+            `kernel.on(columns)` gives a kernel its own view of the data.
+        C: The price of loss.
+        prior: On the relevances; by default `NormBall(1)`, which is convex and drops useless kernels.
+        class_weight: A dict from labels to multiples of C, or "balanced".
+        fit_intercept: Whether there is a b.
+        tol: The relative gap to reach.
+        time_limit: Seconds for each two-class problem.
+        warm_start: Whether `fit` starts from the last solutions.
+        n_jobs: How many problems joblib solves at once.
+
+    Attributes:
+        relevance_: r for each kernel, averaged over the problems. Each solution has its own `relevance`.
+    """
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        C: float = 1.0,
+        prior: Any = None,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernels, self.C, self.prior, self.class_weight = kernels, C, prior, class_weight
+        self.fit_intercept, self.tol, self.time_limit = fit_intercept, tol, time_limit
+        self.warm_start, self.n_jobs = warm_start, n_jobs
+
+    def _builder(self, sample: Dataset) -> Callable[[Dataset], Fusion]:
+        given = (Linear(), Polynomial(2), RBF()) if self.kernels is None else self.kernels
+        if not isinstance(given, list | tuple) or not given:
+            raise ValueError(f"kernels is a list of one or more kernels, not {given!r}")
+        kernels = [(kernel_of(kernel) or Linear()).fitted(sample) for kernel in given]
+        prior = NormBall(1.0) if self.prior is None else self.prior
+        return partial(Fusion, C=self.C, prior=prior, kernels=kernels, intercept=self.fit_intercept)
+
+
+class OrderedSelectionClassifier(SelectorMixin, _FusionClassifier):
+    """A linear SVM that selects bands of neighbouring features; each class against the rest.
+
+    It is also a feature selector, which keeps what any class selects. Standardise the features first.
+
+    Args:
+        C: The price of loss.
+        selectivity: The larger, the fewer features are kept. It has no unit; see `unit_free_prior`.
+        coupling: The larger, the more alike are the relevances of neighbours. 0 selects each on its own.
+        graph: Which features are neighbours; by default `Chain()`.
+        positions: Where each feature lies on its axis; by default read from a data frame's column names.
+        class_weight: A dict from labels to multiples of C, or "balanced".
+        tol: The tolerance of stationarity.
+        time_limit: Seconds for each two-class problem, after the plain SVM that sets the prior's scale.
+        warm_start: Whether `fit` starts from the last solutions. As the problem is not convex, it may then
+            end at another stationary point.
+        n_jobs: How many problems joblib solves at once.
+
+    Attributes:
+        relevance_: r for each feature, averaged over the problems. Each solution has its own `relevance`.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        selectivity: float = 1.0,
+        coupling: float = 3.0,
+        graph: Any = None,
+        positions: Any = None,
+        class_weight: Any = None,
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C, self.selectivity, self.coupling, self.graph = C, selectivity, coupling, graph
+        self.positions, self.class_weight, self.tol = positions, class_weight, tol
+        self.time_limit, self.warm_start, self.n_jobs = time_limit, warm_start, n_jobs
+
+    @property
+    def bands_(self) -> dict[Any, list[Any]]:
+        """The bands that tell each class from the rest. Of two classes, only the last is listed."""
+        labels = self.classes_.tolist()[-len(self.solutions_) :]
+        return {label: solution.bands for label, solution in zip(labels, self.solutions_, strict=True)}
+
+    def _builder(self, sample: Dataset) -> Callable[[Dataset], Fusion]:
+        graph = Chain() if self.graph is None else self.graph
+        return partial(_ordered, self.C, self.selectivity, self.coupling, graph)
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return np.logical_or.reduce([solution.support for solution in self.solutions_])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _ordered(C: float, selectivity: float, coupling: float, graph: Any, data: Dataset) -> Fusion:
+    return Fusion(data, C, unit_free_prior(data, C, selectivity, coupling, graph=graph))
+
+
+def _solve(build: Callable[[Dataset], Fusion], options: dict[str, Any], data: Dataset, earlier: Any) -> Any:
+    model, (rows, columns) = build(data), data.X.shape
+    start = start_from(
+        earlier, coef=rows if model.kernels else columns, multipliers=rows, relevance=model.size
+    )
+    return solved(model, start=start, **options)

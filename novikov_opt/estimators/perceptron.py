@@ -1,0 +1,122 @@
+"""The perceptron as a scikit-learn classifier."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, solved
+from novikov_opt.models.separation import Separation
+from novikov_opt.solvers.methods.perceptron import Perceptron
+from novikov_opt.solvers.numerics.corrections import State
+from novikov_opt.solvers.stream import PerceptronStream
+
+
+class PerceptronClassifier(Classifier):
+    """Wherever g·f(x) ≤ 0, add g·(1, x) to the plane; each class against the rest.
+
+    A fit that has not separated the classes warns. As the result depends on the order of the rows, there
+    are no weights.
+
+    Args:
+        kernel: "linear", "rbf", "laplacian", "precomputed", a kernel term, or a function.
+        order: "shuffled" anew each pass, "cyclic", or "greedy" for the most violated row.
+        answer: "auto" gives the separating plane if one is found, and else the average of all planes on the
+            way. The others are "averaged", "last", "pocket" and "best", as in `solvers.Perceptron`.
+        passes: The most passes over the rows.
+        budget: The most corrections on any one row, or None for no limit.
+        fit_intercept: Whether rows are lifted by the constant 1.
+        random_state: For the shuffles.
+        time_limit: Seconds for each two-class problem.
+        warm_start: Whether `fit` goes on from where it stopped, on data of the same shape.
+        n_jobs: How many problems joblib solves at once.
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "linear",
+        order: Any = "shuffled",
+        answer: Any = "auto",
+        passes: int = 200,
+        budget: int | None = None,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel, self.order, self.answer, self.passes, self.budget = kernel, order, answer, passes, budget
+        self.fit_intercept, self.random_state, self.time_limit = fit_intercept, random_state, time_limit
+        self.warm_start, self.n_jobs = warm_start, n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Show the rows until a pass needs no correction, or the passes run out."""
+        data = self._weighted(self._dataset(X, y))
+        kernel, auto = kernel_of(self.kernel), self.answer == "auto"
+        kernel = kernel and kernel.fitted(data)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        solver = Perceptron(self.order, self.budget, "averaged" if auto else self.answer, self.passes, seed)
+        models = {
+            name: Separation(part, kernel, self.fit_intercept)
+            for name, part in against_the_rest(data).items()
+        }
+        solutions = self._solve_all(partial(_solve, solver, auto, self.time_limit), models)
+        self.rule_ = rule_of(self.classes_, [solution.decision for solution in solutions])
+        self._stream: PerceptronStream | None = None
+        if not (kernel and kernel.precomputed):
+            self._stream = _Resumed(data, kernel, self.fit_intercept, [s.details["state"] for s in solutions])
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Show these rows once, in order, going on from any earlier `fit` or `partial_fit`.
+
+        The answer is the averaged plane, unless `answer` is "last". A stream has no model, so `solutions_`
+        is then empty.
+
+        Args:
+            X: The rows.
+            y: Their labels.
+            classes: Every label that may come. The first call needs it.
+        """
+        stream = getattr(self, "_stream", None)
+        if stream is None and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        if stream and classes is not None and not np.array_equal(np.unique(classes), stream.classes):
+            raise ValueError(f"classes={classes!r} is not the same as before: {stream.classes.tolist()}")
+        data = self._dataset(X, y, reset=stream is None)
+        stream = stream or PerceptronStream(classes, kernel_of(self.kernel), intercept=self.fit_intercept)
+        self._stream, self.classes_, self.solutions_ = stream.show(data.X, data.y), stream.classes, []
+        self.rule_ = rule_of(self.classes_, stream.decisions(averaged=self.answer != "last"))
+        return self
+
+    def _is_content(self, solution: Any) -> bool:
+        return bool(solution.details["separated"])
+
+
+class _Resumed(PerceptronStream):
+    """A stream that takes over from the runs of a fit."""
+
+    def __init__(self, data: Dataset, kernel: Any, intercept: bool, runs: list[Any]) -> None:
+        super().__init__(data.classes, kernel, intercept=intercept)
+        self._columns = data.X.shape[1]
+        for run in runs:
+            state, corrected = run.state, run.counts > 0
+            kept = np.append(corrected, True) if kernel else np.ones(len(state.plane), bool)
+            self._states.append(State(state.plane[kept], state.drift[kept], state.tally.copy()))
+            self._vectors.append(data.X[corrected if kernel else []])
+
+
+def _solve(solver: Perceptron, auto: bool, time_limit: float | None, model: Separation, earlier: Any) -> Any:
+    rows, columns = model.data.X.shape
+    run = earlier and earlier.details["state"]
+    resumes = run and (len(run.counts), len(run.state.plane) - 1) == (rows, rows if model.kernel else columns)
+    solution = solved(model, solver=solver, time_limit=time_limit, start=earlier if resumes else None)
+    if auto and not solution.details["separated"] and solution.details["passes"]:
+        # The average can still be wrong where the last plane is right.
+        last = solved(model, solver=replace(solver, answer="last", passes=1), start=solution)
+        return last if last.details["separated"] else solution
+    return solution

@@ -1,0 +1,112 @@
+"""The file: a ZIP archive of one JSON document and its arrays."""
+
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.storage.codec import decode, encode
+from novikov_opt.storage.saved import SavedClassifier
+
+FORMAT, VERSION, DOCUMENT = "novikov-opt classifier", 1, "classifier.json"
+
+
+def save_classifier(
+    classifier: Any,
+    path: str | PathLike[str],
+    *,
+    feature_names: Sequence[Any] | None = None,
+    notes: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a fitted classifier, with its preprocessing, labels, feature names and certificates.
+
+    The file appears whole or not at all, and holds no code.
+
+    Args:
+        classifier: One of `novikov_opt.estimators`, a `Pipeline` that ends in one, or a search over either.
+        path: Where to write it.
+        feature_names: One name a column, where it was not fitted on a data frame.
+        notes: Numbers, text, lists and dicts to keep with it.
+    """
+    saved = SavedClassifier.of(classifier)
+    if feature_names is not None:
+        if len(feature_names) != saved.columns:
+            raise ValueError(f"there are {saved.columns} features, but {len(feature_names)} feature_names")
+        saved = replace(saved, feature_names=tuple(map(str, feature_names)))
+    arrays: list[Array] = []
+    tree = encode(saved if notes is None else replace(saved, notes=notes), arrays)
+    document = json.dumps({"format": FORMAT, "version": VERSION, "classifier": tree}, indent=1)
+    with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(DOCUMENT), document)  # with no date, equal fits give equal files
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def load_classifier(path: str | PathLike[str]) -> SavedClassifier:
+    """Read what `save_classifier` wrote. A damaged file, or one of a newer version, is a `ValueError`."""
+    with open(path, "rb") as file:
+        with _refusing(f"{path} is damaged, or is not a saved classifier"):
+            archive = zipfile.ZipFile(file)
+            document = json.loads(archive.read(DOCUMENT))
+            if document["format"] != FORMAT:
+                raise ValueError("it is of another format")
+            newer = document["version"] > VERSION
+        if newer:
+            raise ValueError(
+                f"{path} has format version {document['version']}, and this novikov-opt reads only up to "
+                f"{VERSION}; upgrade it"
+            )
+        with _refusing(f"{path} is damaged"):
+            # Reading a member whole tests its checksum.
+            saved = decode(
+                document["classifier"],
+                lambda k: np.load(BytesIO(archive.read(f"{k}.npy")), allow_pickle=False),
+            )
+            scores = SavedClassifier.decision_function(saved, sparse.csr_array((1, saved.columns)))
+            if (
+                scores.size != (1 if len(saved.classes) == 2 else len(saved.classes))
+                or np.isnan(scores).any()
+            ):
+                raise ValueError("its parts do not fit together")
+    return saved
+
+
+@contextmanager
+def _refusing(message: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # damage can surface as nearly anything
+        raise ValueError(f"{message} ({type(error).__name__}: {error})") from error
+
+
+@contextmanager
+def atomically(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the place of `path` only once it is complete."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"{path} cannot be written, as there is no folder {target.parent}")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} cannot be replaced, as it is not a plain file")
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,106 @@
+"""Between a saved classifier and JSON with numbered arrays. Only the types listed here pass either way."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.decisions.expansion import Expansion
+from novikov_opt.decisions.hierarchy import Hierarchy
+from novikov_opt.decisions.plane import Plane
+from novikov_opt.estimators.rule import PairExpansions, Rule
+from novikov_opt.optimality.certificate import Certificate, Status
+from novikov_opt.storage import steps
+from novikov_opt.storage.saved import SavedClassifier
+from novikov_opt.terms import kernels
+
+# These names, and the names of their fields, are the format: a change to either needs a new version.
+RECORDS: dict[str, Any] = {
+    "classifier": SavedClassifier,
+    "certificate": Certificate,
+    "standardise": steps.Standardise,
+    "rescale": steps.Rescale,
+    "snv": steps.NormalVariate,
+    "filter": steps.Filter,
+    "select": steps.Select,
+    "rule": Rule,
+    "plane": Plane,
+    "expansion": Expansion,
+    "pairs": PairExpansions,
+    "hierarchy": Hierarchy,
+    "linear": kernels.Linear,
+    "polynomial": kernels.Polynomial,
+    "rbf": kernels.RBF,
+    "potential": kernels.Potential,
+    "laplacian": kernels.Laplacian,
+    "precomputed": kernels.Precomputed,
+    "sum": kernels.KernelSum,
+    "product": kernels.KernelProduct,
+    "scaled": kernels.ScaledKernel,
+    "on_columns": kernels.OnColumns,
+}
+_NAMES = {kind: name for name, kind in RECORDS.items()}
+
+
+def encode(value: Any, arrays: list[Array]) -> Any:
+    """The value in JSON's types. Its arrays are added to `arrays`, and stand as their numbers there."""
+
+    def record(kind: str, **parts: Any) -> dict[str, Any]:
+        return {"type": kind} | {name: encode(part, arrays) for name, part in parts.items()}
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not isfinite(value):
+        return record("float", value=str(value))
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [encode(part, arrays) for part in value]
+    if isinstance(value, Mapping):
+        return record("mapping") | {"items": {str(k): encode(part, arrays) for k, part in value.items()}}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return record("labels", values=value.tolist())
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return record("array", number=len(arrays) - 1)
+    if sparse.issparse(value):
+        rows = value.tocsr()
+        return record("sparse", shape=rows.shape, data=rows.data, indices=rows.indices, indptr=rows.indptr)
+    if type(value) in _NAMES:
+        return record(_NAMES[type(value)], **{part.name: getattr(value, part.name) for part in fields(value)})
+    if isinstance(value, kernels.Kernel):
+        raise ValueError(
+            f"the kernel {value} is your own code, and a saved classifier holds none; "
+            "use the package's kernels, or a precomputed one"
+        )
+    raise ValueError(f"a {type(value).__name__} cannot be saved: only numbers, text, lists and dicts can")
+
+
+def decode(node: Any, array: Callable[[int], Array]) -> Any:
+    """The value that `encode` was given, with `array` to fetch an array by its number."""
+    if isinstance(node, list):
+        return tuple(decode(part, array) for part in node)
+    if not isinstance(node, dict):
+        return node
+    if (kind := node["type"]) == "mapping":
+        return {name: decode(part, array) for name, part in node["items"].items()}
+    parts = {name: decode(part, array) for name, part in node.items() if name != "type"}
+    if kind == "certificate":
+        parts["status"] = Status(parts["status"])
+    plain: dict[str, Any] = {
+        "float": lambda value: float(value),
+        "labels": lambda values: np.array(values, object),
+        "array": lambda number: array(number),
+        "sparse": _sparse,
+    }
+    return (plain | RECORDS)[kind](**parts)
+
+
+def _sparse(shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
+    matrix = sparse.csr_array((data, indices, indptr), shape=shape)
+    matrix.check_format()  # compiled loops trust these indices
+    return matrix

@@ -1,0 +1,107 @@
+"""What is kept of a fitted classifier."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from novikov_opt.data.arrays import Array, Matrix, checked_matrix
+from novikov_opt.estimators.base import Classifier
+from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
+from novikov_opt.estimators.rule import Rule
+from novikov_opt.optimality.certificate import Certificate
+from novikov_opt.optimality.display import Tabular
+from novikov_opt.storage.steps import step_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedClassifier(Tabular):
+    """A classifier that predicts as the fitted one did, and cannot be fitted again.
+
+    Attributes:
+        method: The name of the estimator that it came from.
+        columns: The number of features.
+        feature_names: Their names, or None.
+        steps: The preprocessing, in order.
+        rule: What decides, after the preprocessing.
+        certificates: That of each two-class problem.
+        notes: Whatever was saved with it.
+    """
+
+    method: str
+    columns: int
+    feature_names: tuple[str, ...] | None
+    steps: tuple[Any, ...]
+    rule: Rule
+    certificates: tuple[Certificate, ...]
+    notes: Mapping[str, Any]
+
+    @staticmethod
+    def of(fitted: Any) -> "SavedClassifier":
+        """From one of our classifiers, a pipeline that ends in one, or a search over either."""
+        if isinstance(fitted, SavedClassifier):
+            return fitted
+        *steps, last = stages = _stages(fitted)
+        if not isinstance(last, Classifier | HierarchicalNormalClassifier):
+            raise ValueError(
+                f"only the classifiers of novikov_opt.estimators can be saved, not {type(last).__name__}"
+            )
+        check_is_fitted(last)
+        kept, names = tuple(map(step_of, steps)), getattr(stages[0], "feature_names_in_", None)
+        solved = isinstance(last, Classifier)
+        return SavedClassifier(
+            type(last).__name__,
+            stages[0].n_features_in_,
+            None if names is None else tuple(names),
+            kept,
+            last.rule_ if solved else Rule(last.classes_, tuple(last.hierarchies_)),
+            tuple(last.certificates_) if solved else (),
+            {},
+        )
+
+    @property
+    def classes(self) -> Array:
+        """The labels, sorted."""
+        return self.rule.classes
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each row, positive for the last class; with more than two, a column for each class."""
+        return self.rule.decision_function(self._prepared(X))
+
+    def predict(self, X: Any) -> Array:
+        """The label of each row. A data frame's columns are matched by name."""
+        return self.rule.predict(self._prepared(X))
+
+    def _prepared(self, X: Any) -> Matrix:
+        names = self.feature_names
+        if names and hasattr(X, "columns") and (given := tuple(map(str, X.columns))) != names:
+            place = {name: k for k, name in enumerate(given)}
+            if missing := [name for name in names if name not in place]:
+                raise ValueError(
+                    f"X has no column {missing[0]!r}; {len(missing)} of the features are missing"
+                )
+            if len(place) < len(given) or len(set(names)) < len(names):
+                raise ValueError("columns cannot be matched by name, as a name repeats")
+            X = X.iloc[:, [place[name] for name in names]]
+        rows = checked_matrix(X, self.columns)
+        for step in self.steps:
+            rows = step(rows)
+        return rows
+
+    def summary(self) -> dict[str, str]:
+        return {
+            "method": self.method,
+            "features": str(self.columns),
+            "classes": ", ".join(map(str, self.classes.tolist())),
+            "preprocessing": ", ".join(type(step).__name__ for step in self.steps) or "none",
+            "certificates": ", ".join(sorted({proof.status for proof in self.certificates})) or "none",
+        }
+
+
+def _stages(fitted: Any) -> list[Any]:
+    fitted = getattr(fitted, "best_estimator_", fitted)
+    if not isinstance(fitted, Pipeline):
+        return [fitted]
+    return [stage for _, step in fitted.steps if step not in (None, "passthrough") for stage in _stages(step)]

@@ -1,0 +1,207 @@
+"""Tuning, and an estimate of the error from rows that neither the fit nor the tuning saw."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.optimality.display import Tabular
+from novikov_opt.studies.folds import deal, error_interval, units_of
+
+Grid = Mapping[str, Sequence[Any]]
+Progress = Callable[[int, int], None]
+_Job = tuple[dict[str, Any], Array, Array]  # parameters, training rows, test rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Tabular):
+    """How a classifier did on rows that it never saw.
+
+    Attributes:
+        error: The weighted share of those rows that it labelled wrongly.
+        interval: Bounds on the error, which allow for rows of one group being alike.
+        confidence: That of the interval.
+        rows: The numbers of the rows that were scored.
+        labels: Their true labels.
+        predictions: Their predicted labels.
+        folds: The fold of each row of the data.
+        chosen: The parameters that tuning chose, for each fold that was scored.
+        stopped: How many of the fits fell short of their tolerance.
+    """
+
+    error: float
+    interval: tuple[float, float]
+    confidence: float
+    rows: Array
+    labels: Array
+    predictions: Array
+    folds: Array
+    chosen: list[dict[str, Any]]
+    stopped: int
+
+    def confusion(self) -> Any:
+        """A data frame of counts, with a row for each true label and a column for each predicted one."""
+        import pandas as pd
+
+        return pd.crosstab(self.labels, self.predictions, rownames=["true"], colnames=["predicted"])
+
+    def summary(self) -> dict[str, str]:
+        return {
+            "error": f"{self.error:.2%}",
+            f"{100 * self.confidence:g}% interval": "{:.2%} to {:.2%}".format(*self.interval),
+            "scored": f"{len(self.rows)} rows, in {len(self.chosen)} of {self.folds.max() + 1} folds",
+        }
+
+
+def validate(
+    estimator: Any,
+    data: Dataset,
+    grid: Grid | None = None,
+    *,
+    folds: int = 5,
+    inner_folds: int = 3,
+    holdout: bool = False,
+    confidence: float = 0.95,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Validation:
+    """Cross-validate a classifier, and any tuning of it. Groups, and equal rows, stay in one fold.
+
+    Args:
+        estimator: Any scikit-learn classifier or `Pipeline`. All of it is fitted anew inside each fold.
+        data: The rows. Their weights and positions go to each step that takes them.
+        grid: Values to try, by parameter name. They are chosen within each fold's training rows.
+        folds: How many folds.
+        inner_folds: How many the tuning makes of each fold's training rows.
+        holdout: Whether to score the first fold only, which is enough for many rows.
+        confidence: That of the interval.
+        seed: For the folds.
+        n_jobs: How many fits joblib runs at once.
+        progress: A function that is told the fits done, and their total.
+    """
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
+    fits, candidates = _Fits(estimator, data, n_jobs, progress), _candidates(grid)
+    fold = deal(data, folds, seed)
+    splits = _splits(np.arange(len(data)), fold)[: 1 if holdout else None]
+    fits.total = len(splits)
+    chosen = fits.choose(candidates, [train for train, _ in splits], inner_folds, seed)
+    predicted = fits.run([(own, *split) for own, split in zip(chosen, splits, strict=True)])
+    order = np.argsort(rows := np.concatenate([test for _, test in splits]))
+    rows, predictions = rows[order], np.concatenate(predicted)[order]
+    wrong = predictions != data.y[rows]
+    error, low, high = error_interval(wrong, data.weights[rows], units_of(data)[rows], confidence)
+    return Validation(
+        error, (low, high), confidence, rows, data.y[rows], predictions, fold, chosen, fits.stopped
+    )
+
+
+def tune(
+    estimator: Any,
+    data: Dataset,
+    grid: Grid,
+    *,
+    folds: int = 5,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """The parameters in `grid` with the least cross-validated error; of equals, the first.
+
+    That least error flatters, so it is not given: `validate` estimates the true one. The arguments are its.
+    """
+    fits = _Fits(estimator, data, n_jobs, progress)
+    return fits.choose(_candidates(grid), [np.arange(len(data))], folds, seed)[0]
+
+
+def fitted(estimator: Any, data: Dataset, parameters: Mapping[str, Any] | None = None) -> Any:
+    """A clone fitted on the data, with its weights and positions given to each step that takes them."""
+    from sklearn.base import OneToOneFeatureMixin, clone
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    estimator = clone(clone(estimator).set_params(**parameters or {}))  # a parameter may itself be a step
+    steps = {"": estimator}
+    if isinstance(estimator, Pipeline):
+        steps = {f"{name}__": step for name, step in estimator.steps if step not in (None, "passthrough")}
+    for step in steps.values():
+        if getattr(step, "positions", ...) is None:
+            step.positions = data.positions
+        if not isinstance(step, OneToOneFeatureMixin):  # later steps see other columns
+            break
+    weighed = [name for name, step in steps.items() if has_fit_parameter(step, "sample_weight")]
+    if np.all(data.weights == 1):
+        weighed = []
+    elif list(steps)[-1] not in weighed:
+        raise ValueError(f"the data has weights, and {type([*steps.values()][-1]).__name__} takes none")
+    return estimator.fit(data.X, data.y, **{f"{name}sample_weight": data.weights for name in weighed})
+
+
+@dataclass
+class _Fits:
+    """Runs fits through joblib, and counts them."""
+
+    estimator: Any
+    data: Dataset
+    n_jobs: int | None
+    progress: Progress | None
+    total: int = 0
+    done: int = 0
+    stopped: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, Dataset):
+            raise TypeError(f"the data is a Dataset(X, y), not {type(self.data).__name__}")
+
+    def run(self, jobs: list[_Job]) -> list[Array]:
+        from sklearn.utils.parallel import Parallel, delayed  # joblib's, with the caller's warning filters
+
+        tasks = (delayed(_predicted)(self.estimator, self.data, *job) for job in jobs)
+        results = []
+        for predictions, stopped in Parallel(self.n_jobs, return_as="generator")(tasks):
+            results.append(predictions)
+            self.done, self.stopped = self.done + 1, self.stopped + stopped
+            if self.progress:
+                self.progress(self.done, self.total)
+        return results
+
+    def choose(self, candidates: list[Any], parts: list[Array], folds: int, seed: int) -> list[Any]:
+        """For each part of the rows, the candidate with the least error in folds of that part alone."""
+        if len(candidates) == 1:
+            return candidates * len(parts)
+        data = self.data
+        plans = [_splits(rows, deal(data.take(rows), folds, seed)) for rows in parts]
+        jobs = [(own, *split) for plan in plans for own in candidates for split in plan]
+        self.total += len(jobs)
+        predicted = iter(self.run(jobs))
+
+        def errors(plan: list[tuple[Array, Array]]) -> float:
+            return sum(data.weights[test] @ (next(predicted) != data.y[test]) for _, test in plan)
+
+        return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
+
+
+def _candidates(grid: Grid | None) -> list[dict[str, Any]]:
+    from sklearn.model_selection import ParameterGrid
+
+    return list(ParameterGrid(grid or {}))
+
+
+def _splits(rows: Array, fold: Array) -> list[tuple[Array, Array]]:
+    return [(rows[fold != k], rows[fold == k]) for k in range(fold.max() + 1)]
+
+
+def _predicted(
+    estimator: Any, data: Dataset, parameters: Any, train: Array, test: Array
+) -> tuple[Array, int]:
+    from sklearn.utils import get_tags
+
+    if get_tags(estimator).input_tags.pairwise:  # a precomputed kernel loses the test rows' columns too
+        data = Dataset(data.X[:, train], data.y, data.weights)
+    classifier = fitted(estimator, data.take(train), parameters)
+    last = classifier[-1] if hasattr(classifier, "steps") else classifier
+    return classifier.predict(data.X[test]), getattr(last, "fit_status_", 0)
