@@ -63,9 +63,10 @@ def run(arguments: Namespace) -> int:
 
 def _answer(path: Path) -> dict[str, Any]:
     """The parts of a candidate that a file holds."""
+    given: Any
     try:
         if path.suffix.lower() == ".npz":
-            with np.lib.npyio.NpzFile(path) as archive:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 given = dict(archive)
         elif path.suffix.lower() == ".json":
             given = json.loads(path.read_text("utf-8-sig"))

@@ -1,17 +1,19 @@
 """One solver on one model at one tolerance, timed fairly in a process that can be ended."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from math import inf, nan
+from threading import TIMEOUT_MAX
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from novikov_opt.data.compiled import pays
 from novikov_opt.data.machine import own_threads
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.separation import Separation
@@ -82,7 +84,7 @@ class Trial:
     repeats: int
 
 
-def run_trials(trials: Iterable[Trial], threads: int | None) -> Iterator[Row]:
+def run_trials(trials: Iterable[Trial], threads: int | None) -> Generator[Row, None, None]:
     with Worker(threads) as worker:
         for trial in trials:
             yield _run(trial, worker)
@@ -93,7 +95,7 @@ def _run(trial: Trial, worker: Worker) -> Row:
 
     def call(function: Any, *arguments: Any) -> Any:
         return worker.call(
-            function, trial.model, trial.solver, *arguments, timeout=wait if wait < inf else None
+            function, trial.model, trial.solver, *arguments, timeout=wait if wait < TIMEOUT_MAX else None
         )
 
     try:
@@ -103,8 +105,8 @@ def _run(trial: Trial, worker: Worker) -> Row:
         row = replace(row, threads=worker.call(_threads))
         if refusal := call(_refusal):
             return replace(row, verdict=REFUSED, reason=refusal)
-        began = perf_counter()
-        while row.runs < trial.repeats and perf_counter() - began < min(_REPEATING, trial.time_limit):
+        enough = perf_counter() + min(_REPEATING, trial.time_limit)
+        while not row.runs or (row.runs < trial.repeats and perf_counter() < enough):
             solution = call(_solve, row.tol, trial.time_limit)
             seconds = solution.seconds.build + solution.seconds.solve
             if not row.runs or (not solution.status.settled, seconds) < (not row.solved, row.seconds):
@@ -133,6 +135,7 @@ def _threads() -> int:
 
 def _warm(model: bytes, solver: str | Solver) -> None:
     """Import and compile what one of our solvers needs, by a run on a few rows."""
+    pays(inf)  # else the first solvers would be timed on plain Python, and later ones on compiled loops
     if not (solver == "auto" or type(solver).__module__.startswith("novikov_opt.")):
         import_module("cvxpy")  # the user's own may hang on any rows, so only its repeats warm it
         return

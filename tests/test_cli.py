@@ -1,0 +1,145 @@
+import inspect
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import load_iris
+from sklearn.svm import SVC
+
+from novikov_opt.cli import COMMANDS, main, options, output
+from novikov_opt.data.files import read_file
+from novikov_opt.studies.tables import text_table
+
+X, SPECIES = load_iris(return_X_y=True)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = np.array(["setosa", "versicolor\x1b[2J", "virginica"])[SPECIES]
+    lines = (",".join([*map(str, row), name]) for row, name in zip(X, names, strict=True))
+    Path("iris.csv").write_text("\n".join(["a,b,c,d,class", *lines]))
+    Path("pair.svm").write_text("-1 1:0\n+1 1:1\n")  # under C = 0.1, a = 0.1 and the optimum is 0.195
+    Path("two.txt").write_text("0.1 -0.05")
+
+    def run(command):
+        return main(shlex.split(command)), *capsys.readouterr()
+
+    return run
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_compare_needs_no_file(run):
+    code, out, err = run("compare --repeats 1 --report page.html")
+    assert code == 0 and "breast cancer" in err and "Linear SVM" in Path("page.html").read_text("utf-8")
+    rows = [line for line in out.splitlines() if " primal " in line or " dual " in line]
+    assert len(rows) == 10 and "optimal" in rows[0] and any(row.startswith("novikoff") for row in rows)
+    assert max(map(len, out.splitlines())) <= 100
+
+
+def test_compare_takes_a_kernel_and_several_prices(run):
+    code, out, err = run(
+        "compare iris.csv --positive virginica "
+        "--kernel rbf --gamma .5 -C 1,10 --solvers auto,liblinear --json"
+    )
+    assert code == 0 and "read: 150 × 4" in err and "\x1b" not in err
+    rows = [row for row in strict(out)["rows"] if row["form"] == "primal"]
+    assert [row["verdict"] for row in rows] == ["optimal", "refused"] * 2 and rows[1]["gap"] is None
+    for row, C in zip(rows[::2], (1, 10), strict=True):
+        peer = SVC(C=C, gamma=0.5, tol=1e-9).fit(X, SPECIES == 2)
+        signed, scores = peer.dual_coef_[0], peer.decision_function(peer.support_vectors_) - peer.intercept_
+        assert row["objective"] == pytest.approx(abs(signed).sum() - signed @ scores / 2, rel=1e-6)
+
+
+def test_compare_fails_if_nothing_is_certified(run):
+    assert run("compare iris.csv --positive virginica --solvers demyanov -q")[::2] == (1, "")
+
+
+def test_show(run):
+    code, out, _ = run("show iris.csv --classes setosa virginica --smoothness 100")
+    assert code == 0 and "100 rows" in out and "aᵀBa" in out and "maximise" in out
+    assert [*strict(run("show pair.svm --kkt --json")[1])] == ["model", "dual", "lagrangian", "kkt"]
+    for model in ("separation", "fusion", "bisection"):
+        assert run(f"show --model {model} --latex")[1].startswith("$$")
+
+
+def test_check_accepts_the_optimum_and_nothing_else(run):
+    Path("right.txt").write_text("# a\n0.1\n")
+    Path("flipped.json").write_text('{"coef": [[-0.1]], "intercept": [0.05]}')
+    np.savez("dual.npz", multipliers=[0.1, 0.1])
+    code, out, _ = run("check pair.svm right.txt -C 0.1 --intercept -0.05 --json")
+    assert code == 0 and strict(out)["upper"] == pytest.approx(0.195)
+    assert run("check pair.svm dual.npz -C 0.1")[0] == 0
+    assert run("check pair.svm right.txt -C 0.1 --intercept 5")[0] == 1
+    code, out, _ = run("check pair.svm flipped.json -C 0.1")
+    assert code == 1 and "0.215" in out and "negated" in out
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("compare absent.csv", "absent.csv"),
+        ("compare iris.csv", "--classes A B"),
+        ("compare iris.csv --classes setosa rose", "no class 'rose'"),
+        ("compare pair.svm --solvers ospq", "Did you mean 'osqp'"),
+        ("compare pair.svm -C 0", "not a positive number"),
+        ("compare pair.svm --tol 2", "under 1"),
+        ("compare --report iris.csv", ".html"),
+        ("compare --report absent/page.html", "no folder"),
+        ("show pair.svm --gamma 1", "linear kernel has no --gamma"),
+        ("show pair.svm --l1 -1", "--l1"),
+        ("show pair.svm --model separation -C 2", "takes no -C"),
+        ("show iris.csv --label absent", "absent"),
+        ("show iris.csv --encoding utf-32", "--encoding"),
+        ("show --label class", "needs a file"),
+        ("check pair.svm two.txt", "--intercept"),
+        ("check pair.svm iris.csv", "iris.csv"),
+        ("train", "invalid choice"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, command, words):
+    code, out, err = run(f"{command} -q")
+    assert (code, out) == (2, "") and words in err and err.count("\n") == 1 and "\x1b" not in err
+
+
+def test_a_report_without_matplotlib_says_what_to_install_at_once(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    code, _, err = run("compare absent.csv --report page.html")
+    assert code == 2 and "novikov-opt[plot]" in err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert "--json" in capsys.readouterr().out
+
+
+def test_every_option_of_the_reader_is_there():
+    others = {"path", "need_label", "expect"}
+    assert set(options.FILE_OPTIONS) == set(inspect.signature(read_file).parameters) - others
+
+
+def test_the_module_runs_with_an_ascii_pipe(run):
+    command = [sys.executable, "-m", "novikov_opt", "show", "pair.svm"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0 and b"minimise" in done.stdout
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.text(), st.floats()), max_size=5))
+def test_any_cells_give_one_line_a_row_and_strict_json(rows):
+    lines = text_table(["name", "value"], rows).splitlines()
+    assert len(lines) == len(rows) + 2 and all(line.isprintable() for line in lines)
+    back = strict(json.dumps(output.plain([(text, np.float64(value)) for text, value in rows])))
+    assert back == [[text, value if np.isfinite(value) else None] for text, value in rows]
