@@ -24,12 +24,12 @@ from novikov_opt.terms.graphs import Chain, Graph, Grid
 from novikov_opt.terms.kernels import (
     RBF,
     CustomKernel,
+    Kernel,
     Laplacian,
     Linear,
     Polynomial,
     Potential,
     Precomputed,
-    Kernel,
 )
 from novikov_opt.terms.losses import CustomLoss, Hinge, HuberHinge, Logistic, Pinball, SquaredHinge
 from novikov_opt.terms.penalties import (
@@ -47,9 +47,70 @@ if TYPE_CHECKING:
     from novikov_opt.data.files import read_dataset
     from novikov_opt.models.bisection import Bisection
     from novikov_opt.storage import load_classifier, save_classifier
-    from novikov_opt.studies import plot
+    from novikov_opt.studies import plot as plot
     from novikov_opt.studies.comparison import compare
     from novikov_opt.studies.validation import validate
+
+__all__ = [
+    "L1",
+    "RBF",
+    "SVM",
+    "Bisection",
+    "Candidate",
+    "Certificate",
+    "Chain",
+    "CustomKernel",
+    "CustomLoss",
+    "CustomPenalty",
+    "Dataset",
+    "Fusion",
+    "Graph",
+    "Grid",
+    "GroupLasso",
+    "Hinge",
+    "HuberHinge",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "LogPrior",
+    "Logistic",
+    "Model",
+    "NormBall",
+    "NotCertifiedWarning",
+    "Ordered",
+    "PerceptronStream",
+    "Pinball",
+    "Polynomial",
+    "Potential",
+    "Precomputed",
+    "Quadratic",
+    "Relevance",
+    "Ridge",
+    "SVMDual",
+    "Selective",
+    "Separation",
+    "Smoothness",
+    "Solution",
+    "SquaredHinge",
+    "Status",
+    "TotalVariation",
+    "band_stability",
+    "certify",
+    "compare",
+    "export_qp",
+    "generate",
+    "iterate",
+    "lift",
+    "load_classifier",
+    "path",
+    "read_dataset",
+    "save_classifier",
+    "solve",
+    "solvers",
+    "theorems",
+    "unit_free_prior",
+    "validate",
+]
 
 # These bring in libraries that are slow to import, so they wait until they are used.
 _LAZY = {

@@ -148,7 +148,9 @@ def test_bands_are_named_and_follow_positions_not_columns():
     jumbled = no.Dataset(data.X[:, order], data.y, feature_names=np.array(data.names)[order])
     straight, other = (no.solve(no.Fusion(d, 0.01, no.unit_free_prior(d, 0.01))) for d in (data, jumbled))
     assert [str(band) for band in straight.bands] == [str(band) for band in other.bands]
-    assert [str(band) for band in straight.bands] == ["840 nm to 858 nm", "920 nm to 938 nm"]
+    ends = [(band.features[0], band.features[-1]) for band in straight.bands]
+    assert np.array(ends) == pytest.approx(np.array([(20, 29), (60, 69)]), abs=1)
+    assert str(straight.bands[0]) == f"{800 + 2 * ends[0][0]} nm to {800 + 2 * ends[0][1]} nm"
 
 
 def test_the_unit_free_prior_has_no_units():

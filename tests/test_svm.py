@@ -164,7 +164,7 @@ def test_labels_stay_text():
     model = no.SVM(XOR.replace(y=["}$\\href{x}", "}$\\href{x}", "\x1b[31m<b>", "\x1b[31m<b>"]))
     assert "\x1b" not in str(model)
     assert "\\href" not in model._repr_latex_()
-    assert model._repr_latex_().count("$") == 4
+    assert model._repr_latex_().replace("\\$", "").count("$") == 4
 
 
 def test_the_table_of_rows():

@@ -40,12 +40,13 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
 
 
 def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
-    """Bounds on each column. They also show any value that is not finite, which is refused by its place."""
+    """The least and the greatest of each column. A value that is not finite is refused by its place."""
     rows, columns = X.shape
     if sparse.issparse(X):
-        high = np.zeros(columns)
-        sooner(_raise_to_magnitudes, X.nnz)(high, X.indices, X.data)
-        low = -high
+        seen = np.tile([np.inf, -np.inf, 0.0], (columns, 1))
+        sooner(_tally, 3 * X.nnz)(seen, X.indices, X.data)
+        low, high, gaps = seen[:, 0].copy(), seen[:, 1].copy(), seen[:, 2] < rows
+        low[gaps], high[gaps] = np.minimum(low[gaps], 0), np.maximum(high[gaps], 0)
     else:
         # NumPy reduces long rows much faster than short ones, so lay several side by side.
         fold = max(1, min(1024 // columns, rows // 16))
@@ -64,10 +65,14 @@ def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
 
 
 @compiled
-def _raise_to_magnitudes(high: Array, columns: Array, values: Array) -> None:
+def _tally(seen: Array, columns: Array, values: Array) -> None:
+    """Each column's least value, greatest value and count."""
     for k in range(len(values)):
-        column, size = np.uint64(columns[k]), abs(values[k])
-        high[column] = max(high[column], size if size < LARGEST else LARGEST)  # NaN counts as too large
+        i, value = (
+            np.uint64(columns[k]),
+            values[k] if values[k] < LARGEST else LARGEST,
+        )  # NaN counts as too large
+        seen[i, 0], seen[i, 1], seen[i, 2] = min(seen[i, 0], value), max(seen[i, 1], value), seen[i, 2] + 1
 
 
 def checked_matrix(X: Any, columns: int | None = None) -> Matrix:

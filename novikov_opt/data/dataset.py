@@ -122,7 +122,12 @@ class Dataset:
     def replace(self, **changes: Any) -> "Dataset":
         """A data set with some of the constructor's arguments changed."""
         kept = ("X", "y", "weights", "feature_names", "positions", "groups")
-        return Dataset(**{name: getattr(self, name) for name in kept} | changes)
+        changed = Dataset(**{name: getattr(self, name) for name in kept} | changes)
+        if "y" not in changes and "weights" not in changes:
+            vars(changed).update(
+                {name: vars(self)[name] for name in ("classes", "signs") if name in vars(self)}
+            )
+        return changed
 
     def __len__(self) -> int:
         return len(self.y)

@@ -30,7 +30,12 @@ def factor(M: Matrix) -> Solve:
         raised = M + sparse.diags_array(np.where(diagonal > 0, 4 * EPS * diagonal, 1.0))
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
         return splu(sparse.csc_array(raised), **options).solve
-    U = _cholesky(M)
+    return inverse_from(_cholesky(M))
+
+
+def inverse_from(U: Array) -> Solve:
+    """The map r ↦ (UᵀU)⁻¹r, for an upper triangular U."""
+    U = np.asfortranarray(U)
     # SciPy's BLAS threads fight NumPy's, and `dtrsv` never wakes them.
     return lambda r: dtrsv(U, dtrsv(U, r, trans=1)) if r.ndim == 1 else linalg.cho_solve((U, False), r)
 

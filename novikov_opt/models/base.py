@@ -93,6 +93,18 @@ class Model(ABC):
         """The least size that the gap is measured against, where the optimum can be zero."""
         return 0.0
 
+    def obstacle(self) -> str | None:
+        """What in the data may keep a solver from closing the gap."""
+        data = getattr(self, "data", None)
+        if not isinstance(data, Dataset) or not (spread := data.high - data.low).any():
+            return None
+        sizes, offset = spread[spread > 0], float((data.reach[spread > 0] / spread[spread > 0]).max())
+        if offset > 50:
+            return f"a column lies {offset:.0e} times its spread from zero, which costs digits; centre the columns"
+        if sizes.max() > 1e3 or sizes.min() < 1e-3:
+            return f"spreads from {sizes.min():.0e} to {sizes.max():.0e} cost digits; scale the columns"
+        return None
+
     def check_seconds(self) -> float:
         """A rough cost of `assess`, by which checks are rationed."""
         return 1e-4

@@ -106,7 +106,7 @@ def checked_constraints(constraints: Callable[[Any, Any], Any], a: Any, b: Any) 
             raise TypeError(f"constraint {number} is no CVXPY constraint, but {type(rule).__name__}")
         if not rule.is_dcp():
             raise ValueError(f"constraint {number} is not convex by CVXPY's rules: {rule}")
-        if any(variable is not a and variable is not b for variable in rule.variables()):
+        if {variable.id for variable in rule.variables()} - {own.id for own in (a, *b.variables())}:
             raise ValueError(f"constraint {number} may use no variables but a and b")
     return rules
 

@@ -132,17 +132,17 @@ class Regulariser:
         if self.D is not None:
             shares = shares / np.maximum(1, self.norms(shares) / self.radius)[self.piece]
 
-        def remainder() -> Array:
+        def remainder(coef: Array, shares: Any) -> Array:
             return u - self.times(coef) - (0 if self.D is None else self.D.T @ shares)
 
         for _ in range(3):
-            step = self.solve(remainder())
+            step = self.solve(remainder(coef, shares))
             coef = coef + step
             if self._absorbs:
                 shares = shares + self._absorbs * (self.D @ step)
         shrink = 1 / np.max(self.norms(shares) / self.radius, initial=1.0)
         # What rounding leaves over moves the conjugate by about coef·remainder.
-        left = remainder()
+        left = remainder(coef, shares)
         conjugate = self.quadratic(coef) + abs(float(coef @ left))
         unexplained = np.abs(left - self.null @ (self.null.T @ left)).max() / (np.abs(u).max() or 1.0)
         return Split(coef, shares, float(shrink), shrink**2 * conjugate, float(unexplained))

@@ -21,6 +21,7 @@ from novikov_opt.models.base import (
     require_dataset,
     vector,
 )
+from novikov_opt.models.repair import ZERO
 from novikov_opt.models.spaces import KernelSpace
 from novikov_opt.models.statement import Statement
 from novikov_opt.models.svm import SVM
@@ -170,7 +171,9 @@ class Separation(Model):
         if spread[-1] <= 1e-9 * spread[0]:
             return 0.0
         longest = np.sqrt(squared_norms(V @ (axes.T / spread)).max())
-        return max(0.0, float((1 - 1e-6) * spread[-1] / longest - 2 * np.linalg.norm(p @ V)))
+        return max(
+            0.0, float((1 - 1e-6) * spread[-1] / longest - 2 * np.linalg.norm(p @ V) - ZERO * self.radius)
+        )
 
     def floor(self, lower: Witness, upper: Witness) -> float:
         """At γ* = 0, which is where a direction fails by no more than its rounding, the gap is relative to D."""

@@ -49,10 +49,16 @@ class FeatureSpace:
     @cached_property
     def rows(self) -> Matrix:
         """X less `centre`."""
-        return self.data.X - self.centre if self.centre.any() else self.data.X
+        X = self.data.X
+        if not self.centre.any():
+            return X
+        if sparse.issparse(X):  # a column that is moved has no zeros
+            return sparse.csr_array((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
+        return X - self.centre
 
     def image(self, coef: Array) -> Image:
-        rounding = 2 * EPS * float(self.reach @ np.abs(coef))
+        terms = self.reach * np.abs(coef)  # their errors are independent, and mostly cancel
+        rounding = EPS * float(terms.sum() / 2 + 1.5 * np.sqrt(terms @ terms))
         return Image(coef, self.data.X @ coef, self.regulariser.value(coef), rounding)
 
     def split(self, signed: Array, coef: Array | None, shares: Array | None) -> tuple[Split, Image | None]:

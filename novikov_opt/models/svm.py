@@ -61,7 +61,7 @@ class SVM(Model):
             raise TypeError(f"the loss is a term such as Hinge() or CustomLoss(function), not {self.loss!r}")
         if not isinstance(penalty, Penalty):
             raise TypeError(f"the penalty is a term such as L1() or CustomPenalty(function), not {penalty!r}")
-        if C == np.inf and self.loss != Hinge():
+        if np.inf == C and self.loss != Hinge():
             raise ValueError("a hard margin (C = ∞) allows no loss at all, so leave `loss` as Hinge()")
         kernel = None if self.kernel in (None, Linear()) else as_kernel(self.kernel)
         if kernel is None:
@@ -81,7 +81,7 @@ class SVM(Model):
 
     @property
     def hard(self) -> bool:
-        return self.C == np.inf
+        return np.inf == self.C
 
     @cached_property
     def costs(self) -> Array:
@@ -141,7 +141,7 @@ class SVM(Model):
             return lower, NO_UPPER
         if image is None or not np.array_equal(image.coef, coef):
             image = self.space.image(coef)
-        return lower, self._upper(image, candidate.intercept)
+        return lower, self._upper(image, candidate.intercept, polish=candidate.conic is not None)
 
     @cached_property
     def _conic(self) -> conic.Conic:
@@ -189,7 +189,7 @@ class SVM(Model):
             0.0 if self.hard else float((self.costs[self.live] * self.loss.value(margins[self.live])).sum())
         )
 
-    def _upper(self, image: Image, given: float | None) -> Witness:
+    def _upper(self, image: Image, given: float | None, *, polish: bool) -> Witness:
         """The objective at a feasible point, with each margin taken at the worse end of its rounding."""
         signs, live = self.data.signs, self.live
         if given is not None and not np.isfinite(given := float(np.ravel(given)[0])):
@@ -200,29 +200,26 @@ class SVM(Model):
         margins = signs * (image.scores + b)
         rounding = image.rounding + 2 * EPS * abs(b)
         safe = margins - rounding
-        violation = conic.violation(self.constraints, image.coef, b) if self.constraints else 0.0
-        value, stretch, repaired = image.penalty + self.loss_at(safe), 1.0, 0.0
+        value, stretch, short = image.penalty + self.loss_at(safe), 1.0, 0.0
         if self.hard:
-            least = float(safe[live].min())
-            repaired = max(0.0, 1 - least)
-            if least <= 0 or self.needs_conic:
-                violation = max(violation, repaired)
-            else:
-                stretch = 1 / least if given is None else max(1, 1 / least)
-        elif given is None and not self.needs_conic and isinstance(self.loss, PiecewiseLoss):
+            short = max(0.0, 1 - (least := float(safe[live].min())))
+            stretch = (1 + rounding) / least if least > 0 and (given is None or least < 1) else 1.0
+        elif (given is None or polish) and isinstance(self.loss, PiecewiseLoss):
             # Under a large C, rows a hair inside the margin cost more than stretching the plane past them.
             hair = (safe < 1) & (safe > 1 - 1e-5)
             if self.costs[hair] @ (1 - safe[hair]) > 1e-8 * value:
-                trial = (1 + 4 * EPS) / float(safe[hair].min())
+                trial = (1 + 4 * EPS + rounding) / float(safe[hair].min())
                 if self.penalty_at(image, trial) + self.loss_at(trial * safe) < value:
                     stretch = trial
         if stretch != 1:
             value = self.penalty_at(image, stretch) + self.loss_at(stretch * safe)
-        if self.loss.lower:  # a loss that also rises with the margin
+        if self.loss.lower:  # a loss that can also rise with the margin
             value = max(value, self.penalty_at(image, stretch) + self.loss_at(stretch * (margins + rounding)))
         point = Candidate(coef=stretch * image.coef, intercept=stretch * b)
+        violation = conic.violation(self.constraints, point.coef, stretch * b) if self.constraints else 0.0
+        violation = max(violation, short if short >= 1 else 0.0)
         value = np.inf if violation > conic.FEASIBLE else value
-        return Witness(value, point, {"primal_feasibility": violation}, repaired, work=stretch * margins)
+        return Witness(value, point, {"primal_feasibility": violation}, short, work=stretch * margins)
 
     def penalty_at(self, image: Image, stretch: float) -> float:
         """The penalty at a multiple of the coefficients."""
@@ -312,6 +309,6 @@ class SVMDual(Model):
         return self.primal.check_seconds()
 
 
-def primal_of(model: Model) -> SVM | None:
-    """The SVM that a model is, or is the dual of."""
+def primal_of(model: Model) -> Any:
+    """The SVM that a model is, or is the dual of; None for any other model."""
     return model if isinstance(model, SVM) else model.primal if isinstance(model, SVMDual) else None

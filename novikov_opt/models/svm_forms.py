@@ -25,13 +25,16 @@ def primal_form(model: "SVM") -> Form:
     import cvxpy as cp
 
     space, live, count = model.space, model.live, len(model.data)
-    X = model.data.X if isinstance(space, FeatureSpace) else space.rows
+    X = space.rows
     a = cp.Variable(X.shape[1], name="a")
-    b = cp.Variable(name="b") if model.intercept else cp.Constant(0.0)
+    moved = isinstance(space, FeatureSpace) and space.centre.any()
+    b = cp.Variable(name="score_at_centre" if moved else "b") if model.intercept else cp.Constant(0.0)
     total, splits = (
         space.regulariser.expression(a) if isinstance(space, FeatureSpace) else (cp.sum_squares(a) / 2, [])
     )
     margins = cp.multiply(model.data.signs[live], X[live] @ a + b)
+    if isinstance(space, FeatureSpace) and moved:
+        b = b - space.centre @ a
     if model.hard:
         rules = [margins >= 1]
     else:

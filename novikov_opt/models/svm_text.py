@@ -1,5 +1,6 @@
 """The SVM as mathematics: its primal, its dual, its Lagrangian and its optimality conditions."""
 
+from collections.abc import Sequence
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
@@ -111,12 +112,12 @@ def _terms(model: "SVM") -> tuple[tuple[float, Penalty], ...]:
     return model.penalty.terms if model.penalty else ()
 
 
-def _sum(terms: list[tuple[float, Penalty]]) -> str:
+def _sum(terms: Sequence[tuple[float, Penalty]]) -> str:
     return " + ".join(term.formula if weight == 1 else f"{weight:g}·{term.formula}" for weight, term in terms)
 
 
 def _penalty(model: "SVM") -> str:
-    return "½‖f‖²" if model.kernel else _sum(list(_terms(model)))
+    return "½‖f‖²" if model.kernel else _sum(_terms(model))
 
 
 def _weight(model: "SVM") -> str:

@@ -86,7 +86,7 @@ def _(model: Fusion, lower: Witness, upper: Witness, **common: Any) -> FusionSol
     point = upper.point
     return FusionSolution(
         **common,
-        **SVMSolution.fields(model.data, point and model.decision(point), upper.work),
+        **SVMSolution.fields(model.data, model.decision(point) if point else None, upper.work),
         names=model.names,
         support=model.prior.selected(point.relevance) if point else np.zeros(model.size, bool),
         rule=model.prior.selection,

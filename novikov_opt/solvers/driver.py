@@ -59,8 +59,8 @@ class Run:
 
     def steps(self, *, every: bool) -> Iterator[None]:
         """Advance by one candidate at a time, checking `every` one or only as many as is cheap."""
-        for self.solver in self.solvers:
-            self.mark, self.idle = inf, 0
+        for solver in self.solvers:
+            self.solver, self.mark, self.idle = solver, inf, 0
             reason = "the solver ended short of the tolerance"
             try:
                 for candidate in self.solver.candidates(self.model, self.context):
@@ -89,7 +89,8 @@ class Run:
                 reason = str(error)
             self._catch_up()
             late = perf_counter() > self.context.deadline
-            own = "the time limit was reached" if late else self.reason or reason
+            explained = "; ".join(filter(None, [reason, self.model.obstacle()]))
+            own = "the time limit was reached" if late else self.reason or explained
             self.reason = _VERDICTS.get(self.certificate.status, own)
             if late or self.certificate.status.settled:
                 return
@@ -142,7 +143,7 @@ class Run:
         lower, upper = self.lower, NO_UPPER if self.certificate.status is Status.INFEASIBLE else self.upper
         parts = (vars(witness.point) for witness in (lower, upper) if witness.point)
         given = {name: value for part in parts for name, value in part.items() if value is not None}
-        point = Candidate(**given | {"details": dict(self.details)})
+        point = replace(Candidate(**given), details=dict(self.details))
         build, total = self.context.build_seconds, perf_counter() - self.began
         return solution_of(
             self.model,
@@ -164,8 +165,11 @@ class Run:
 def _better(kept: Witness, new: Witness, sign: int) -> Witness:
     if new.point is None:
         return kept
-    if kept.point is not None and "residual" in (kept.basis, new.basis):  # trust the more nearly exact
-        return min(new, kept, key=lambda witness: max(witness.residuals.values(), default=0.0))
+    doubts = [max(witness.residuals.values(), default=0.0) for witness in (new, kept)]
+    if (
+        kept.point is not None and new.basis == "residual" and max(doubts) > 1e-8
+    ):  # trust the more nearly exact
+        return new if doubts[0] <= doubts[1] else kept
     return new if sign * new.value >= sign * kept.value else kept
 
 

@@ -1,6 +1,5 @@
 """How far selected bands can be trusted. One fit finds bands even in shuffled labels."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -61,29 +60,26 @@ def _shuffled(data: Dataset, units: Array, rng: np.random.Generator) -> Array:
 
 
 def _half(y: Array, weights: Array, units: Array, rng: np.random.Generator) -> Array:
-    taken, seen = [], np.empty(0, int)
+    """Half of the units, drawn class by class so that no class is left out."""
+    taken = seen = np.empty(0, int)
     for label in np.unique(y):
         own = np.unique(units[(y == label) & (weights > 0)])
-        fresh = own if np.isin(own, seen).all() and not np.isin(own, taken).any() else np.setdiff1d(own, seen)
-        taken += rng.permutation(fresh)[: (len(fresh) + 1) // 2].tolist()
-        seen = np.union1d(seen, own)
+        fresh = np.setdiff1d(own, seen)
+        if not len(fresh) and not np.isin(own, taken).any():
+            fresh = own
+        taken, seen = np.append(taken, rng.permutation(fresh)[: (len(fresh) + 1) // 2]), np.union1d(seen, own)
     return np.isin(units, taken)
 
 
 def _fits(model: Fusion, y: Array, halves: list[Array]) -> tuple[list[Any], Array]:
-    """The bands on all rows, and what each half selects. A half's rows count double, so C keeps its meaning."""
+    """The bands on all rows, and what each half selects. Its rows count double, so C keeps its meaning."""
 
-    def fit(data: Dataset) -> Any:
-        solution = solve(replace(model, data=data), tol=1e-4, warn=False, progress=False)
+    def fit(data: Dataset, tol: float) -> Any:
+        solution = solve(replace(model, data=data), tol=tol, warn=False, progress=False)
         if solution.interrupted:
             raise KeyboardInterrupt
         return solution
 
     whole = model.data.replace(y=y)
-    doubled = whole.replace(weights=2 * whole.weights)
-    if model.kernels:  # a precomputed kernel must keep its rows
-        parts: Callable[[Array], Dataset] = lambda half: doubled.replace(weights=doubled.weights * half)
-    else:
-        parts = doubled.take
-    bands = solve(replace(model, data=whole), warn=False, progress=False).bands
-    return bands, np.array([fit(parts(half)).support for half in halves])
+    supports = [fit(whole.replace(weights=2 * half * whole.weights), 1e-4).support for half in halves]
+    return fit(whole, 1e-6).bands, np.array(supports)

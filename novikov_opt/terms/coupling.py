@@ -76,7 +76,7 @@ class Coupling:
                     descent @ step
                 ):
                     length /= 2
-            u = u + length * step
+            u = u + length * (step - step.mean())
             yield u
-            if longest < 1e-6:
+            if longest < 1e-7:
                 return

@@ -355,7 +355,9 @@ class OnColumns(Kernel):
 
     def fitted(self, data: Dataset) -> Kernel:
         (columns,) = column_groups([self.columns], data)
-        view = Dataset(data.X[:, columns], data.y, data.weights, feature_names=np.array(data.names)[columns])
+        view = Dataset(
+            data.X[:, columns], data.y, data.weights, feature_names=[data.names[i] for i in columns]
+        )
         return OnColumns(self.kernel.fitted(view), tuple(columns.tolist()))
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:

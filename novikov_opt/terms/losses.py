@@ -128,8 +128,16 @@ class Pinball(PiecewiseLoss):
         vars(self).update(lower=-tau, formula=f"max(1 − m, {tau:g} (m − 1))")
 
 
+class SmoothLoss(Loss):
+    """A loss with two derivatives, which Newton's method takes."""
+
+    @abstractmethod
+    def derivatives(self, margins: Array) -> tuple[Array, Array]:
+        """−ℓ′ and ℓ″ at each margin."""
+
+
 @dataclass(frozen=True)
-class Logistic(Loss):
+class Logistic(SmoothLoss):
     """ln(1 + e⁻ᵐ)."""
 
     formula = "ln(1 + exp(−m))"
@@ -137,6 +145,11 @@ class Logistic(Loss):
 
     def value(self, margins: Array) -> Array:
         return np.logaddexp(0, -margins)
+
+    def derivatives(self, margins: Array) -> tuple[Array, Array]:
+        from scipy.special import expit
+
+        return expit(-margins), expit(-margins) * expit(margins)
 
     def expression(self, margins: Any) -> Any:
         import cvxpy as cp

@@ -72,8 +72,7 @@ with Worker() as worker:
             print(f"| **Geometric mean** | | | | **{geometric_mean(ratios):.1f}** |")
 
 if "scaling" in options.only:
-    print(
-        "\n### Time and memory on large inputs\n\n| Problem | Seconds | Data, MB | Peak beyond that, MB |\n|---|--:|--:|--:|"
-    )
+    print("\n### Time and memory on large inputs\n")
+    print("| Problem | Seconds | Data, MB | Peak beyond that, MB |\n|---|--:|--:|--:|")
     for name, seconds, data, peak in scaling(size):
         print(f"| {name} | {seconds:.2f} | {data:,.0f} | {peak:,.0f} |", flush=True)

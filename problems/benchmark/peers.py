@@ -85,7 +85,7 @@ def cvxpy_peers(X, y, *builds):
     return {
         f"{solver.title() if solver == 'CLARABEL' else solver}{', dual' * k}": (
             lambda tol, solver=solver, build=build: cvxpy(solver, build, X, y, tol),
-            TOLERANCES[4::2] + (1e-7, 1e-8),
+            (*TOLERANCES[4::2], 1e-07, 1e-08),
         )
         for solver in ("CLARABEL", "OSQP")
         for k, build in enumerate(builds)

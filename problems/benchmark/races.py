@@ -55,7 +55,7 @@ class Races:
         for name, X, y, C in self.sets.kernel():
             solution = no.solve(no.SVM(no.Dataset(X, y), C, kernel=no.RBF()))
             ours = timed(lambda solution=solution, X=X: solution.predict(X[:5000]), self.seconds)[0]
-            peer, library = [*(peers.libraries() or {"SVC": "sklearn"}).items()][0]
+            peer, library = next(iter((peers.libraries() or {"SVC": "sklearn"}).items()))
             rows = [*peers.layouts(X).values()][-1]
             yield name, ours, peer, self.worker.call(_predicting, library, rows, y, C, self.seconds)
 

@@ -44,7 +44,7 @@ class Coordinate(Solver):
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
-        assert svm is not None and isinstance(space := svm.space, FeatureSpace)
+        space = svm.space
         X = sparse.csr_array(space.rows if isinstance(svm.live, slice) else space.rows[svm.live])
         scale = space.regulariser.diagonal**-0.5  # in a = scale·w, the penalty is ½‖w‖²
         if np.any(scale != 1):

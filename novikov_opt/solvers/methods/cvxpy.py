@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import inf
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
@@ -31,7 +33,7 @@ def installed() -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class CVXPY(Solver):
-    """A solver called through CVXPY. If it falls short, it runs again at a tighter tolerance, twice at most.
+    """A solver called through CVXPY. If it falls short, it runs again at a tighter tolerance, three times at most.
 
     Attributes:
         solver: CVXPY's name for it, such as "CLARABEL".
@@ -68,24 +70,52 @@ class CVXPY(Solver):
         with context.building():
             problem, read = model.formulate()
             data, chain, inverse = problem.get_problem_data(name, solver_opts={**fixed, **self.options})
-        iterations = 0
-        for tightening in (1e-2, 1e-4, 1e-7) if tolerances else (1,):
+        iterations, size = 0, 1.0
+        for run, tightening in enumerate((1e-2, 1e-4, 1e-5, 1e-6) if tolerances else (1,)):
             options = (
                 fixed | dict.fromkeys(tolerances, max(context.tol * tightening, 1e-14)) | dict(self.options)
             )
             if clock and context.remaining < inf:
                 options[clock] = context.remaining
+            rescaled = name == "CLARABEL" and run > 0
             try:
-                raw = chain.solve_via_data(problem, data, name != "CLARABEL", False, dict(options))
+                if rescaled:
+                    raw = _in_better_units(chain, problem, data, options, size, by_columns=run % 2 == 1)
+                else:
+                    raw = chain.solve_via_data(problem, data, True, False, dict(options))
                 with np.errstate(all="ignore"):
                     found = chain.invert(raw, inverse)
                     problem.unpack(found)
             except (cp.SolverError, ValueError) as error:
+                if name == "CLARABEL" and run < 3:
+                    continue
                 raise SolverError(f"{name} gave no answer") from error
             iterations += found.attr.get("num_iters") or 0
-            point = read()
+            point, size = (
+                read(),
+                abs(raw.obj_val) if name == "CLARABEL" and 0 < abs(raw.obj_val) < inf else size,
+            )
             conic = (raw.x, raw.z) if model.needs_conic and name == "CLARABEL" else None
             details = {**point.details, "options": options}
             yield replace(point, conic=conic, iterations=iterations, claim=found.status, details=details)
-            if found.status == "user_limit":
+            if found.status == "user_limit" and name != "CLARABEL":
                 return
+
+
+def _in_better_units(
+    chain: Any, problem: Any, data: Any, options: Any, size: float, *, by_columns: bool
+) -> Any:
+    """Clarabel's answer with the objective divided by `size` to be near 1, and maybe each column of A too.
+
+    Its tolerances are absolute under 1, and it evens out scales by no more than 1e4.
+    """
+    lengths = abs(data["A"]).max(0).toarray().ravel()
+    units = sparse.diags_array(1 / np.where(by_columns & (lengths > 1), lengths, 1))
+    scaled = data | {"A": sparse.csc_array(data["A"] @ units), "c": units @ data["c"] / size}
+    if "P" in data:
+        scaled["P"] = units @ data["P"] @ units / size
+    raw = chain.solve_via_data(problem, scaled, False, False, {"max_step_fraction": 0.9, **options})
+    kept = {name: getattr(raw, name) for name in ("status", "solve_time", "iterations")}
+    return SimpleNamespace(
+        x=units @ np.array(raw.x), z=size * np.array(raw.z), obj_val=size * raw.obj_val, **kept
+    )

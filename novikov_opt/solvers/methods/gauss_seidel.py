@@ -45,16 +45,17 @@ class GaussSeidel(Solver):
         return None if isinstance(model, Fusion) else "it solves fusion models only"
 
     def candidates(self, model: Fusion, context: Context) -> Iterator[Candidate]:
-        prior, links, solves = model.prior, model.links, 0
+        prior, links, solves, misses = model.prior, model.links, 0, 0
 
         def svm_step(r: Array, start: Any) -> tuple[Any, float]:
-            nonlocal solves
+            nonlocal solves, misses
             solved, solves = (
                 context.solve(model.svm_block(r), self.svm_solver, context.tol / 10, start),
                 solves + 1,
             )
-            if solved.coef is None:
-                raise SolverError(f"the SVM block has no answer: {solved.reason}")
+            misses += solved.certificate.gap > context.tol
+            if solved.coef is None or misses > 20:
+                raise SolverError(f"the SVM block could not be solved: {solved.reason}")
             return solved, solved.objective + prior.value(r, links) / 2
 
         given = vector(context.start.relevance, model.size, "relevance") if context.start else None

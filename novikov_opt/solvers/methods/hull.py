@@ -1,7 +1,7 @@
 """The tuned solver for the min-γ problem."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from math import inf
 from time import perf_counter
@@ -51,6 +51,12 @@ class Hull(Solver):
         if model.kernel and len(model.data) > _SPAN:
             yield Candidate(iterations=steps, details={"reason": _KERNEL})
             return
+
+        if (
+            not model.kernel
+        ):  # a soft margin mixes many more rows to zero, which proves more of how deep zero lies
+            soft = context.solve(replace(model.lifted, C=1e8 / (model.radius**2 or 1.0)), tol=1e-3)
+            yield Candidate(multipliers=soft.multipliers, iterations=steps, claim="not separable")
 
         end = context.deadline if context.deadline < inf else perf_counter() + self.seconds
         polytope = Polytope(model.points(), lambda: end - perf_counter())

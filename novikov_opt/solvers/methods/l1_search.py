@@ -37,7 +37,7 @@ class L1Search(Solver):
             solved = context.solve(svm, tol=context.tol / 10)
             if solved.coef is None:
                 raise SolverError(f"a 1-norm SVM has no answer: {solved.reason}")
-            coef, size = solved.coef, float(np.abs(solved.coef).sum())
+            coef, size, last = solved.coef, float(np.abs(solved.coef).sum()), t
             ends[size > t] = coef, size, solved.objective - t * size
             t = size or t / 10
             if len(ends) == 2:
@@ -49,5 +49,5 @@ class L1Search(Solver):
                 )
                 coef = small + (large - small) * ((t - less) / (more - less) if more > less else 0.0)
             yield Candidate(coef=coef, multipliers=solved.multipliers, iterations=steps, claim="bracketed")
-            if not t:
+            if abs(t - last) <= 1e-13 * last or solved.certificate.gap > 100 * context.tol:
                 return

@@ -95,7 +95,6 @@ class LIBSVM(Solver):
         from sklearn.svm import SVC
 
         svm = primal_of(model)
-        assert svm is not None
         with context.building():
             X, kernel = svm.data.X, svm.kernel
             options: dict[str, Any] = {"C": svm.C, "cache_size": self.cache_mb, "max_iter": self.max_iter}
@@ -143,7 +142,6 @@ class LIBLINEAR(Solver):
         from sklearn.svm import LinearSVC
 
         svm = primal_of(model)
-        assert svm is not None
         loss, iterations = "hinge" if svm.loss == Hinge() else "squared_hinge", 0
         fixed = {"C": svm.C, "loss": loss, "fit_intercept": svm.intercept, "max_iter": self.max_iter}
         for tol, scaling in (

@@ -43,7 +43,7 @@ class Newton(Solver):
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
-        assert svm is not None and isinstance(space := svm.space, FeatureSpace)
+        space = svm.space
         X = space.rows if isinstance(svm.live, slice) else space.rows[svm.live]
         system = Features(compact(X), space.regulariser, svm.intercept, np.zeros(space.size + 1))
         steps = 0
@@ -53,19 +53,21 @@ class Newton(Solver):
             steps, coef = steps + 1, None if point.z is None else point.z[:-1]
             return candidate_at(svm, coef, point.alpha, iterations=steps, progress=steps / (steps + 20))
 
-        for program in bounded(svm, program_of(svm, system), float(space.spread @ space.spread)):
+        for program in bounded(svm, program_of(svm, system), float(space.spread @ space.spread), 1e8):
             for search in attempts(
-                program, _start(svm, space, program, context.start), stepping=context.stepping
+                program, _start(svm, space, program, context.start), stepping=context.stepping, hard=svm.hard
             ):
-                z, alpha = yield from mapped(search, interim)
-                steps += 1
+                if (found := (yield from mapped(search, interim))) is None:
+                    continue
+                (z, alpha), steps = found, steps + 1
                 coef = _snapped(z[:-1], space)
                 yield candidate_at(
                     svm, coef, alpha, z[-1] - space.centre @ coef, iterations=steps, claim="solved"
                 )
-                if svm.hard and is_capped(program, alpha):
+                capped = svm.hard and is_capped(program, alpha)
+                if capped and system.is_stationary(z, alpha):
                     break
-            else:
+            if not capped:
                 return
 
 

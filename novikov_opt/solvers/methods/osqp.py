@@ -35,7 +35,6 @@ class OSQP(Solver):
         import osqp
 
         svm = primal_of(model)
-        assert svm is not None
         # Polishing can print although `verbose` is off.
         options = {"verbose": False, "polishing": False, "eps_abs": 1e-4, "eps_rel": 1e-4, **self.options}
         with context.building():
@@ -88,7 +87,7 @@ class _Primal:
         self.svm, self.program = svm, program
         self.V, Q, self.ones = _rows(svm)
         low, high, curvature = program.low, program.high, program.curvature
-        self.kinds = [(0 < high) & (high < np.inf), (-np.inf < low) & (low < 0), curvature > 0]
+        self.kinds = [(high > 0) & (high < np.inf), (-np.inf < low) & (low < 0), curvature > 0]
         above, below, smooth = (sparse.eye_array(len(low), format="csc")[:, kind] for kind in self.kinds)
         linear, size = above.shape[1] + below.shape[1], Q.shape[0] + 1
         bends = np.concatenate([[float(not svm.intercept)], np.zeros(linear), 1 / curvature[self.kinds[2]]])

@@ -77,7 +77,7 @@ class Perceptron(Solver):
         data, rows = model.data, np.flatnonzero(model.data.weights)
         size = len(data) if model.kernel else data.X.shape[1]
         run = deepcopy(context.start and context.start.details.get("state"))
-        run = run or _Progress(State.zero(size), np.zeros(len(data), np.int64))
+        run = run or _Progress(State.zero(size, self.answer == "averaged"), np.zeros(len(data), np.int64))
         if run.state.plane.shape != (size + 1,) or len(run.counts) != len(data):
             raise ValueError("a perceptron resumes only on the model that it began on")
         if model.kernel:
@@ -123,12 +123,12 @@ class Perceptron(Solver):
         if margins is None or not margins.any():
             return
         gamma = -margins[rows].min() / np.sqrt(abs(run.counts @ margins) or 1.0)  # ‖λ‖² = Σ counts·margins
-        score = (np.count_nonzero(margins[rows] <= 0), gamma) if self.answer == "pocket" else (gamma,)
+        score = (float(np.sum(margins[rows] <= 0)), gamma) if self.answer == "pocket" else (gamma,)
         if score <= run.score:
             run.best, run.score = plane.copy(), score
 
     def _plane(self, run: _Progress) -> Array:
-        if self.answer == "averaged":
+        if self.answer == "averaged" and run.state.drift.size:
             return run.state.average
         return run.state.plane if run.best is None else run.best
 
@@ -143,8 +143,8 @@ def _report(
     settled: bool = False,
 ) -> Candidate:
     live, margins = model.data.weights > 0, lesson.margins(plane)
-    if not margins.any():  # λ = 0 is no candidate, and the average of the planes so far is not zero
-        plane = run.state.average
+    if not margins.any():  # λ = 0 is no candidate
+        plane = lesson.before_last()
         margins = lesson.margins(plane)
     errors = int(np.count_nonzero(margins[live] <= 0))
     exhausted = np.flatnonzero(run.counts >= budget)
@@ -160,7 +160,7 @@ def _report(
         outcome = f"left {errors} rows wrong" if errors else "separated the classes"
         details["reason"] = f"it {outcome} after {run.state.corrections} corrections in {run.passes} passes"
     coef, intercept, multipliers = plane[:-1].copy(), float(plane[-1]), run.counts.astype(float)
-    if (svm := primal_of(model)) and progress is None or (svm and margins.any()):
+    if svm := primal_of(model):
         stretch, multipliers = _stretch(svm, coef, margins), _scaled(svm, multipliers)
         coef, intercept = stretch * coef, stretch * intercept
     report = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from novikov_opt.data.arrays import EPS, equal_rows, positive, stored
 from novikov_opt.models.base import Candidate, Model
@@ -11,6 +12,7 @@ from novikov_opt.models.repair import balanced
 from novikov_opt.models.spaces import KernelSpace
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.solvers.numerics.decomposition import WHOLE, Decomposition, IllConditioned
+from novikov_opt.solvers.numerics.low_rank import low_rank_factor
 from novikov_opt.solvers.numerics.program import (
     bounded,
     candidate_at,
@@ -44,11 +46,11 @@ class SMO(Solver):
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
-        assert svm is not None and isinstance(space := svm.space, KernelSpace)
+        space = svm.space
         if svm.hard and (conflict := _conflict(svm)):
             yield conflict
         index, size, steps = np.arange(len(svm.data))[svm.live], float(space.diagonal[svm.live].max()), 0
-        everything = np.arange(len(index))
+        everything, factored = np.arange(len(index)), False
         # Such rows are computed again faster than new memory is touched.
         cheap = isinstance(svm.kernel, RBF) and stored(svm.data.X) < 400 * len(index)
         budget = 0.0 if cheap else 1e6 * self.cache_mb
@@ -62,7 +64,9 @@ class SMO(Solver):
 
         for program in bounded(svm, program_of(svm, None), size):
             alpha = start_of(svm, program, context.start)
-            alpha = np.zeros(len(index)) if alpha is None else balanced(alpha) if svm.intercept else alpha
+            alpha = np.zeros(len(index)) if alpha is None else alpha
+            if svm.intercept and abs(alpha.sum()) > 1e-12 * np.abs(alpha).sum():
+                alpha = balanced(alpha)
             state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), budget, steps)
             state.refresh(everything, space.exact)
             rough = len(index) > 300 and 1e-20 < size < 1e20
@@ -70,7 +74,8 @@ class SMO(Solver):
                 try:
                     yield from levelled(everything, np.float32, 2e-3)
                 except IllConditioned:
-                    rough = False
+                    rough, factored = False, True
+                    yield from _by_factor(svm, space, context)
                     state.refresh(everything, space.exact)
             for accuracy in (context.tol / 4, context.tol / 4, context.tol / 100, 1e-12):
                 if not rough:
@@ -81,11 +86,32 @@ class SMO(Solver):
                     yield from levelled(rows, np.float64, accuracy)
                 steps, rough = state.steps, False
                 yield candidate_at(svm, None, state.alpha, iterations=steps, claim="solved")
-                if svm.hard and is_capped(program, state.alpha):
+                if svm.hard and is_capped(program, state.alpha) and program.high.max() * size < 1e7:
+                    break
+                if not factored:
+                    factored = True
+                    yield from _by_factor(svm, space, context)
+                if svm.hard and is_capped(program, state.alpha) and program.high.max() * size < 1e15:
                     break
                 state.refresh(everything, space.exact)
             else:
                 return
+
+
+def _by_factor(svm: SVM, space: KernelSpace, context: Context) -> Iterator[Candidate]:
+    """If the kernel has low rank, the answer of the linear SVM on its coordinates."""
+    if (found := low_rank_factor(space.exact, space.diagonal)) is not None:
+        L, pivots = found
+        data = svm.data.replace(X=L, feature_names=None, positions=None)
+        linear = context.solve(SVM(data, svm.C, loss=svm.loss, intercept=svm.intercept), tol=context.tol / 10)
+        coef = None
+        if (
+            linear.coef is not None
+        ):  # on the pivot rows alone the expansion is short, and little cancels in it
+            coef = np.bincount(pivots, solve_triangular(L[pivots].T, linear.coef), len(L))
+        yield Candidate(
+            coef=coef, multipliers=linear.multipliers, iterations=linear.iterations, claim="solved"
+        )
 
 
 def _conflict(svm: SVM) -> Candidate | None:

@@ -13,7 +13,7 @@ class RowCache:
     def __init__(self, block: Blocks, rows: Array, dtype: type, budget: float) -> None:
         self.block, self.rows = block, rows
         capacity = int(min(len(rows), budget / (len(rows) * np.dtype(dtype).itemsize)))
-        self.store = np.empty((capacity, len(rows)), dtype)
+        self.store: Array = np.empty((capacity, len(rows)), dtype)
         self.slot = np.full(len(rows) + 1, -1)
         self.owner, self.used = np.full(capacity, -1), np.arange(-capacity, 0)
         self.seen = np.zeros(len(rows), bool)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix
+from novikov_opt.data.arrays import Array, Matrix, dense
 from novikov_opt.data.compiled import compiled
 from novikov_opt.terms.blocks import Blocks, product_with
 
@@ -18,12 +18,12 @@ class State:
     """A plane with its intercept last. With a kernel, it has a coefficient for each row in place of each feature."""
 
     plane: Array
-    drift: Array  # the sum of the corrections, each times the count of rows shown before it
+    drift: Array  # the sum of the corrections, each times the count of rows shown before it; or empty
     tally: Array = field(default_factory=lambda: np.zeros(4, np.int64))
 
     @staticmethod
-    def zero(size: int) -> "State":
-        return State(np.zeros(size + 1), np.zeros(size + 1))
+    def zero(size: int, averages: bool = True) -> "State":
+        return State(np.zeros(size + 1), np.zeros((size + 1) * averages))
 
     shown = property(lambda self: int(self.tally[0]))
     corrections = property(lambda self: int(self.tally[1]))
@@ -42,7 +42,9 @@ class Lesson:
     def __init__(self, state: State, X: Matrix, signs: Array, intercept: bool) -> None:
         self.state, self.X, self.signs, self.lift = state, X, signs, float(intercept)
         none = np.empty(0, np.int32)
-        self.arrays = (X.data, X.indices, X.indptr) if sparse.issparse(X) else (X.ravel(), none, none)
+        self.arrays: tuple[Array, Array, Array] = (
+            (X.data, X.indices, X.indptr) if sparse.issparse(X) else (X.ravel(), none, none)
+        )
 
     def show(
         self,
@@ -67,6 +69,14 @@ class Lesson:
     def margins(self, plane: Array) -> Array:
         return self.signs * (self.X @ plane[:-1] + plane[-1])
 
+    def before_last(self) -> Array:
+        """The plane as it was before its last correction."""
+        j = self.state.last
+        return self.state.plane - self.signs[j] * np.append(self._row(j), self.lift)
+
+    def _row(self, j: int) -> Array:
+        return dense(self.X[j : j + 1])
+
 
 class KernelLesson(Lesson):
     """Rows whose coefficients are the state's last. Their scores are kept, and are the one feature shown."""
@@ -75,6 +85,9 @@ class KernelLesson(Lesson):
         self.block, self.first = block, len(state.plane) - 1 - len(signs)
         self.column = lru_cache(2**25 // len(signs))(lambda j: block(slice(None), slice(j, j + 1))[:, 0])
         super().__init__(state, self._scores(state.plane)[:, None], signs, intercept)
+
+    def _row(self, j: int) -> Array:
+        return np.eye(1, len(self.state.plane) - 1, self.first + j)
 
     def _scores(self, plane: Array) -> Array:
         support = np.flatnonzero(plane[:-1])
@@ -96,13 +109,14 @@ class KernelLesson(Lesson):
         for _ in range(most):
             before, unit = state.corrections, np.array([1.0, 0.0])
             shown += _show(
-                *self.arrays, self.signs, 0.0, order[shown:], counts, unit, np.zeros(2), state.tally, limits
+                *self.arrays, self.signs, 0.0, order[shown:], counts, unit, np.zeros(0), state.tally, limits
             )
             if state.corrections == before:
                 break
             places, change = [self.first + state.last, -1], self.signs[state.last] * np.array([1, self.lift])
             state.plane[places] += change
-            state.drift[places] += (state.shown - 1) * change
+            if state.drift.size:
+                state.drift[places] += (state.shown - 1) * change
             self.X[:, 0] += change[0] * self.column(places[0]) + change[1]
         return shown
 
@@ -124,34 +138,38 @@ def _show(
     tally: Array,
     limits: Array,
 ) -> int:
-    size, is_sparse = len(plane) - 1, len(starts) > 0
+    size, is_sparse, averages = len(plane) - 1, len(starts) > 0, len(drift) > 0
     budget, most, run, growth = limits[0], limits[1], limits[2], limits[3]
-    began, corrections, clean = tally[0], tally[1], tally[2]
-    enough, shown = corrections + most, 0
-    for j in order:
+    began, corrections, clean, last = tally[0], tally[1], tally[2], tally[3]
+    enough, shown, intercept = corrections + most, 0, plane[size]
+    for signed in order:
         if corrections >= enough or clean >= run + growth * corrections:
             break
-        first, end = (starts[j], starts[j + 1]) if is_sparse else (j * size, (j + 1) * size)
-        row, score = values[first:end], 0.0
+        j = np.uint64(signed)  # unsigned: no test for negative indices
+        first = np.uint64(starts[j] if is_sparse else signed * size)
+        length, score = np.uint64(starts[j + np.uint64(1)] - starts[j] if is_sparse else size), 0.0
         if is_sparse:
-            for p in range(len(row)):
-                score += row[p] * plane[np.uint64(columns[np.uint64(first + p)])]
+            for p in range(first, first + length):
+                score += values[p] * plane[np.uint64(columns[p])]
         else:
-            for p in range(len(row)):
-                score += row[p] * plane[p]
+            for p in range(length):
+                score += values[first + p] * plane[p]
         clean += 1
-        if signs[j] * (score + plane[size]) <= 0 and counts[j] < budget:
+        if signs[j] * (score + intercept) <= 0 and counts[j] < budget:
             sign, dated = signs[j], signs[j] * (began + shown)
-            for p in range(len(row) if is_sparse else 0):
-                plane[np.uint64(columns[first + p])] += sign * row[p]
-                drift[np.uint64(columns[first + p])] += dated * row[p]
-            for p in range(0 if is_sparse else len(row)):
-                plane[p] += sign * row[p]
-                drift[p] += dated * row[p]
-            plane[size] += sign * lift
-            drift[size] += dated * lift
+            if is_sparse:
+                for p in range(first, first + length):
+                    plane[np.uint64(columns[p])] += sign * values[p]
+            else:
+                for p in range(length):
+                    plane[p] += sign * values[first + p]
+            if averages:
+                for p in range(length):
+                    drift[np.uint64(columns[first + p]) if is_sparse else p] += dated * values[first + p]
+                drift[size] += dated * lift
+            intercept += sign * lift
             counts[j] += 1
-            corrections, clean, tally[3] = corrections + 1, 0, j
+            corrections, clean, last = corrections + 1, 0, signed
         shown += 1
-    tally[0], tally[1], tally[2] = began + shown, corrections, clean
+    plane[size], tally[0], tally[1], tally[2], tally[3] = intercept, began + shown, corrections, clean, last
     return shown

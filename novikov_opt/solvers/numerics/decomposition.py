@@ -142,7 +142,7 @@ class Decomposition:
         held[rows] = 0
         part = self._part(rows, matrix_of(block, self.index[rows]), self._scores(rows, block, held))
         self.slopes[rows] = part.slopes(Point(np.zeros(1), alpha))
-        if (free := np.count_nonzero(part.free(alpha))) < 700:
+        if (free := int(part.free(alpha).sum())) < 700:
             return self._accept(rows, part, by_pivots(part, alpha, len(rows), 1e9))
         if self._by_pairs(rows, part, accuracy, 20 * free):
             return True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.data.arrays import Array, dense
 from novikov_opt.solvers.numerics.program import SLACK, Point, Program
 
 
@@ -19,7 +19,10 @@ def settle(program: Program, point: Point, free: Array, rounds: int) -> Point | 
     for _ in range(rounds):
         solve, slopes = system.solver(np.where(free, d, np.inf)), program.slopes(Point(z, alpha))
         for repeat in range(4):
-            move, change = solve(z, alpha, slopes)
+            with np.errstate(over="ignore", invalid="ignore"):
+                move, change = solve(z, alpha, slopes)
+            if not np.abs(move).max() + np.abs(change).max() < 1e80:
+                return None
             z, alpha = z + move, alpha + change
             slopes = program.slopes(Point(z, alpha))
             left = np.abs(slopes[free]).max(initial=0)
@@ -27,10 +30,35 @@ def settle(program: Program, point: Point, free: Array, rounds: int) -> Point | 
                 break
         clipped = np.minimum(np.maximum(alpha, low), high)
         wrong = np.where(free, np.abs(alpha - clipped) > 1e-12 * typical, program.misplaced(alpha, slopes))
-        count = np.count_nonzero(wrong)
+        count = int(np.count_nonzero(wrong))
         if not count:  # with too few free rows, a step cannot balance the multipliers
             return Point(z, clipped) if left < SLACK and system.is_stationary(z, clipped) else None
         if count > 2 * before + 2 or left > 1e-4:
             return None
         free, alpha, before = free ^ wrong, clipped, min(before, count)
     return None
+
+
+def refitted(program: Program, point: Point) -> Point:
+    """The same z, with the α of the rows at their margins fitted to it by least squares.
+
+    A Newton step finds α by dividing small differences, which on badly scaled data leaves few digits.
+    """
+    system, (z, alpha) = program.system, point
+    rows = np.column_stack([dense(system.X), np.full(system.X.shape[0], float(system.intercept))])
+    if system.terms.D is not None:
+        rows = np.vstack([rows, np.pad(dense(system.terms.D), ((0, 0), (0, 1)))])
+    near = np.flatnonzero(np.abs(program.slopes(point)) < 1e-4)
+    low, high, alpha, scale = (
+        program.low[near],
+        program.high[near],
+        alpha.copy(),
+        np.abs(rows).max(0) + 1e-300,
+    )
+    for _ in range(5 if len(near) else 0):
+        room = np.sqrt(np.minimum(alpha[near] - low, high - alpha[near]))
+        change = np.linalg.lstsq(
+            (rows[near] / scale).T * room, -system.descent(z, alpha) / scale, rcond=1e-15
+        )[0]
+        alpha[near] = np.clip(alpha[near] + room * change, low, high)
+    return Point(z, alpha)

@@ -128,7 +128,8 @@ class Polytope:
             y = None
             if gammas.min() < least:
                 y = -normals[nearest[gammas.argmin()]]
-                y = min([y, *filter(np.any, [self.climb(self.T.T @ (self.T @ y))])], key=self.gamma)
+                top = self.climb(self.T.T @ (self.T @ y))
+                y = y if top is None else min(y, top, key=self.gamma)
                 least = self.gamma(y)
             yield None if y is None else self.T @ y, float(distances.min())
             beyond = reaches.argmax(1)[distances[nearest] < (1 - tol / 2) * least]

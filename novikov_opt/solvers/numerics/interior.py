@@ -44,7 +44,7 @@ class _Path:
         grown = sided * change
         raised = cross / products - 1 - grown
         reach = 1 / max(1.0, -grown.min() / 0.97, -raised.min() / 0.97)
-        if not np.isfinite(move.sum()) or reach < 1e-8:
+        if not (np.abs(move).max() < 1e100 and reach > 1e-8):
             return None
 
         self.z, self.unmet = self.z + reach * move, self.unmet * (1 - reach)
@@ -71,8 +71,9 @@ def interior_point(program: Program, z: Array, shortfall: Array, width: float, *
     rows, alpha = np.arange(len(program)), path.alpha.copy()
     best, least, attempt, idle = Point(z, path.alpha), np.inf, gap or 1e-4, 0
     for _ in range(100):
-        if (step := path.advance()) is None:
-            break
+        with np.errstate(over="ignore", invalid="ignore"):  # a step that breaks down ends the search
+            if (step := path.advance()) is None:
+                break
         (ends, moved, reached), part = step, path.program
         alpha[rows] = path.alpha
         point = Point(path.z, alpha.copy())

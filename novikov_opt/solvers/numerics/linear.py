@@ -3,32 +3,41 @@
 smoothed Newton steps on all rows, interior-point steps on those near the margin, and pivots on the last few.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.compiled import pays
-from novikov_opt.solvers.numerics.exact import settle
+from novikov_opt.solvers.numerics.exact import refitted, settle
 from novikov_opt.solvers.numerics.interior import interior_point
 from novikov_opt.solvers.numerics.pivots import by_pivots
-from novikov_opt.solvers.numerics.program import SLACK, Point, Program, Search, mapped, primal_only
+from novikov_opt.solvers.numerics.program import SLACK, Point, Program, Search, is_capped, mapped, primal_only
 from novikov_opt.solvers.numerics.smoothing import Smoothed, from_samples
+
+Attempt = Generator[Point, None, Point | None]  # a search that may give up
 
 _WIDTH = 0.2  # of the rounded corner when all rows are used, in units of the margin
 _HANDOVER = 1e-3  # the gap at which pivots are quicker than interior-point steps
 
 
-def attempts(program: Program, start: Point | None, *, stepping: bool) -> Iterator[Search]:
+def attempts(program: Program, start: Point | None, *, stepping: bool, hard: bool) -> Iterator[Attempt]:
     """Searches for the optimum, from the quickest to the one that keeps the most digits."""
     system, count = program.system, len(program)
     if system.definite and not (stepping and count < 5000) and pays(1e-3 + 3e-8 * count * system.size):
-        yield _quickly(program, start)
+        yield _by_cuts(program) if hard else _quickly(program, start)
     if system.definite and system.size > 2 * count:
         yield _on_gram(program)
-    careful = replace(program, system=replace(system, tall=system.definite and system.size < 3000))
-    yield interior_point(careful, np.zeros(system.size), program.target, 1.0)
+    yield interior_point(program, np.zeros(system.size), program.target, 1.0)
+    if system.size < 3000 and count * system.size < 5e7:
+        yield _carefully(replace(program, system=replace(system, careful=True)))
+
+
+def _carefully(program: Program) -> Search:
+    return refitted(
+        program, (yield from interior_point(program, np.zeros(program.system.size), program.target, 1.0))
+    )
 
 
 def _on_gram(program: Program) -> Search:
@@ -39,7 +48,28 @@ def _on_gram(program: Program) -> Search:
     return Point(program.system.point(alpha, b), alpha)
 
 
-def _quickly(program: Program, start: Point | None) -> Search:
+def _by_cuts(program: Program) -> Attempt:
+    """For a hard margin, where few rows matter: solve on those, and add the most violated of each class."""
+    size, count = program.system.size, len(program)
+    point = Point(np.zeros(size), np.zeros(count))
+    if count < size:
+        return _pivoted(program, point, np.ones(count, bool), 20 * count**3 + 1e7) if count < 1500 else None
+    for _ in range(100):
+        slopes, band = program.slopes(point), point.alpha != 0
+        if not (wrong := program.misplaced(point.alpha, slopes) & ~band).any():
+            return point
+        for side in (1, -1):
+            steepness = np.where(program.target == side, side * slopes, -np.inf)
+            band[np.argpartition(-steepness, most := min(size // 2 + 50, count - 1))[: most + 1]] = True
+        if not (wrong & band).any() or not (found := _pivoted(program, point, band, 50 * size**3 + 1e7)):
+            return None
+        if is_capped(program, (point := found).alpha):
+            return point
+        yield point
+    return None
+
+
+def _quickly(program: Program, start: Point | None) -> Attempt:
     system, count, smooth = program.system, len(program), program.curvature.all()
     z, alpha = (np.zeros(system.size), None) if start is None else start
     if count < 700 or count < system.size / 2:
@@ -47,22 +77,22 @@ def _quickly(program: Program, start: Point | None) -> Search:
         if exact := _pivoted(program, point, np.ones(count, bool), count * side**2 + 3e6):
             return exact
         if system.size > 2 * count:
-            return (yield from _on_gram(program))
+            return None
     elif alpha is not None and not smooth and (exact := _finished(program, Point(z, alpha), warm=True)):
         return exact
 
     if count < 4 * system.size + 500:
         near = yield from interior_point(program, z, program.target, 1.0, gap=0 if smooth else _HANDOVER)
-        return near if smooth else _finished(program, near) or near
+        return near if smooth else _finished(program, near)
     rough = (yield from from_samples(program)) if start is None else Smoothed(program, z)
     yield from rough.descend(_WIDTH, 1e-10 if smooth else _WIDTH / 3)
     point = Point(rough.z, rough.alpha)
     if smooth:
-        return settle(program, point, program.free(point.alpha), 3) or point
+        return settle(program, point, program.free(point.alpha), 3)
     for reach in (1.25, 5):
         if exact := _finished(program, (yield from primal_only(_narrowing(rough, reach)))):
             return exact
-    return point
+    return None
 
 
 def _narrowing(rough: Smoothed, reach: float) -> Search:

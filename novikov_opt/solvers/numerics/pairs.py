@@ -15,7 +15,7 @@ def by_pairs(program: Program, alpha: Array, slopes: Array, accuracy: float, lim
     if not program.system.intercept:  # a row that is nowhere, and unbounded, takes up any imbalance
         K = np.pad(K, (0, 1))
         arrays = [np.append(array, end) for array, end in zip(arrays, (0, 0, -np.inf, np.inf), strict=True)]
-    steps = _optimise(K, *arrays, accuracy, limit)
+    steps = _optimise(K, arrays[0], arrays[1], arrays[2], arrays[3], accuracy, limit)
     slopes[:], alpha[:] = arrays[0][: len(alpha)], arrays[1][: len(alpha)]
     return steps if steps < limit else None
 
@@ -34,7 +34,7 @@ def _optimise(
     rising = np.array([0.0 if alpha[k] < high[k] else barred for k in range(size)])
     falling = np.array([0.0 if alpha[k] > low[k] else barred for k in range(size)])
     tiny = 1e-12 * diagonal.max() + 1e-200
-    i = j = 0
+    i = j = np.int64(0)
     step = 0.0
     for count in range(limit + 1):
         first, second, top = K[i], K[j], np.int64(-(2**63))

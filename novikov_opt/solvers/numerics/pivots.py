@@ -47,7 +47,9 @@ def _pivot(
     y, w, step, column = U[most], U[most + 1], U[most + 2], U[most + 3]
     free, is_free, known, steep = np.zeros(most, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
 
-    size, level, moved, opening = 0, 0.0, True, True
+    size, level, moved, opening, scale = 0, 0.0, True, True, 0.0
+    for j in range(count):
+        scale += K[j, j] / count
     while work > 0:
         short, mass = balance, 0.0
         for j in range(count):
@@ -60,17 +62,16 @@ def _pivot(
             y[i] = slopes[free[i]]
         _forward(U, y, size)
 
-        worst = 0.0
+        worst, tolerance = 0.0, 1e-11 + 2e-16 * scale * mass  # α cannot move by less than its rounding
         for j in range(count):
             slope, rises, falls = slopes[j] - level, alpha[j] < high[j], alpha[j] > low[j]
             steep[j] = abs(slope) if (rises if slope > 0 else falls) else 0.0
             if lift and not size:  # the level is to be set by the steepest row that can move towards balance
-                steep[j] = (
-                    1e6 + (slope if short >= 0 else -slope) if (rises if short >= 0 else falls) else 0.0
-                )
+                lead = 1e6 + (slope if short >= 0 else -slope)
+                steep[j] = max(lead, 1.0) if (rises if short >= 0 else falls) else 0.0
             worst = max(worst, steep[j])
-        if worst <= 1e-11 and not short:
-            return level
+        if worst <= tolerance and not short:
+            return level if tolerance < 1e-4 else np.nan
         entrants = len(first) if opening and len(first) else 4 + size // 16 if moved and size else 1
         for entrant in range(entrants):
             j, least = 0, -np.inf
@@ -79,7 +80,7 @@ def _pivot(
             else:
                 for k in range(count):
                     j = k if steep[k] > steep[j] else j
-                if steep[j] <= 1e-11:
+                if steep[j] <= tolerance:
                     break
             steep[j] = 0
             if is_free[j] or size == most:

@@ -108,11 +108,11 @@ def program_of(model: SVM, system: Any) -> Program:
     return Program(system, *parts)
 
 
-def bounded(model: SVM, program: Program, size: float) -> Iterator[Program]:
+def bounded(model: SVM, program: Program, size: float, first: float = 1e4) -> Iterator[Program]:
     """The program with finite boxes. For a hard margin, ever larger ones; `size` is about max K(x, x)."""
     if model.hard:
         data = program.target != 0
-        caps: Any = (np.where(data, 1e4 ** (k + 1) / (size or 1.0), np.inf) for k in range(12))
+        caps: Any = (np.where(data, first * 1e4**k / (size or 1.0), np.inf) for k in range(12))
     elif model.loss.upper == np.inf:  # no row's loss passes the objective at zero
         caps = [2 * np.sqrt(2 * model.costs.sum()) / np.sqrt(program.curvature + 1e-300)]
     else:
@@ -136,15 +136,25 @@ def start_of(model: SVM, program: Program, start: Candidate | None) -> Array | N
     alpha[: len(signed)] = signed
     if start.shares is not None and len(start.shares) == len(alpha) - len(signed):
         alpha[len(signed) :] = -start.shares
-    share = np.abs(signed) / (program.high - program.low)[: len(signed)]
+    if not (model.hard or program.curvature.any()):
+        share = np.abs(signed) / np.maximum(program.high, -program.low)[: len(signed)]
+        if (
+            np.count_nonzero(np.abs(share - 1) < 1e-9)
+            < np.count_nonzero(share > (1 - 1e-9) * share.max())
+            > 1
+        ):
+            alpha[: len(signed)] /= share.max()
+        alpha[np.abs(alpha) > (1 - 1e-9) * np.maximum(program.high, -program.low)] *= 2
+    alpha = np.clip(alpha, program.low, program.high)
     if (
-        share.max() > 0
-        and np.count_nonzero(share > (1 - 1e-9) * share.max()) > 1
-        and not program.curvature.any()
-    ):
-        alpha[: len(signed)] /= share.max() if not model.hard else 1
-        alpha = np.where(np.abs(alpha) > (1 - 1e-9) * (program.high - program.low), 2 * alpha, alpha)
-    return np.clip(alpha, program.low, program.high)
+        model.intercept
+    ):  # the free rows take up any imbalance if they can, so that the rest stay at their bounds
+        signed, free = alpha[: len(signed)], program.free(alpha)[: len(signed)]
+        excess = signed.sum()
+        room = np.where(free, signed - (program.low if excess > 0 else program.high)[: len(signed)], 0)
+        if abs(excess) < abs(room.sum()) < np.inf:
+            signed -= room * (excess / room.sum())
+    return alpha
 
 
 def candidate_at(model: SVM, coef: Any, alpha: Any, intercept: Any = None, **report: Any) -> Candidate:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms
-from novikov_opt.data.factor import factor
+from novikov_opt.data.factor import factor, inverse_from
 from novikov_opt.models.regulariser import Regulariser
 from novikov_opt.models.spaces import gram_of
 from novikov_opt.solvers.numerics.hessian import add_rows, compact, weighted_gram
@@ -86,7 +86,7 @@ class Features:
     terms: Regulariser
     intercept: bool
     pull: Array
-    tall: bool = False  # always solve among the features, which is slower on wide data but keeps more digits
+    careful: bool = False  # factor by QR among the features, which is slower but loses half as many digits
 
     @property
     def size(self) -> int:
@@ -180,20 +180,32 @@ class Features:
     def solver(self, d: Array, rough: bool = False) -> Step:
         count, size = self.X.shape
         if (
-            not self.tall
+            not self.careful
             and size > (32 if self.definite else 500)
             and (self.definite or self.terms.D is not None)
         ):
             rows = (d[:count] < np.inf).nonzero()[0]
             if 0 < len(rows) < (1.3 if self.definite and count < 1.3 * size else 0.6) * size:
                 return self._by_rows(rows, d)
-        solve, weights = factor(self.hessian(d, rough)), 1 / d
+        solve, weights = self._by_qr(d) if self.careful else factor(self.hessian(d, rough)), 1 / d
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:
             move = solve(self.descent(z, alpha + weights * rhs))
             return move, weights * (rhs - self.scores(move))
 
         return step
+
+    def _by_qr(self, d: Array) -> Callable[[Array], Array]:
+        """The Hessian's inverse, from the rows whose squares it sums."""
+        terms, count, roots = self.terms, self.X.shape[0], d[:, None] ** -0.5
+        parts = [roots[:count] * dense(self.X), np.diag(np.sqrt(terms.diagonal))]
+        parts += [] if terms.R is None else [dense(terms.R)]
+        parts += [] if terms.D is None else [roots[count:] * dense(terms.D)]
+        rows = np.pad(np.vstack(parts), ((0, 0), (0, 1)))
+        rows[:count, -1] = roots[:count, 0] * self.intercept
+        lengths = np.linalg.norm(rows, axis=0)
+        rows = np.vstack([rows, np.diag(np.where(lengths, 1e-15 * lengths, 1))])
+        return inverse_from(np.asarray(np.linalg.qr(rows, mode="r")))
 
     def _by_rows(self, rows: Array, d: Array) -> Step:
         """With few rows beside the features, eliminate a and solve for those rows' α."""

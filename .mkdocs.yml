@@ -1,0 +1,43 @@
+site_name: novikov_opt
+theme:
+  name: readthedocs
+  highlightjs: false
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_root_members_full_path: false
+nav:
+  - index.md
+@COURSE@
+  - Models:
+      - models.md
+      - perceptrons.md
+      - fusion.md
+      - bisection.md
+      - variants.md
+  - Solving:
+      - solvers.md
+      - certificates.md
+      - comparing.md
+  - Classifying:
+      - estimators.md
+      - fitting.md
+      - saved-classifiers.md
+      - files.md
+      - command-line.md
+      - plots.md
+  - Reference:
+      - benchmarks.md
+      - limits.md
+      - architecture.md
+      - reference.md
+      - changelog.md
