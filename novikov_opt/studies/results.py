@@ -59,6 +59,11 @@ class Comparison:
             return nan
         maximises = self.models[row.model][row.form].maximises
         found, proved = self.bounds[row.model][:: 1 if maximises else -1]
+        if (
+            not isfinite(proved)
+            and sum(r.solution is not None for r in self.problems[row.model, row.tol]) < 2
+        ):
+            return nan  # it would be measured against itself
         best = proved if isfinite(proved) else found
         return max(0.0, best - value if maximises else value - best) / (abs(best) or abs(value) or 1.0)
 
