@@ -172,3 +172,10 @@ def test_kinds_of_input_and_printing():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@given(st.integers(0, 10**6), st.integers(2, 2000), st.sampled_from([1, 3, 30]))
+def test_a_lone_points_radius_is_half_the_least_distance(seed, count, columns):
+    X, alone = np.random.default_rng(seed).normal(size=(count, columns)), np.arange(count) == 0
+    value = no.Bisection(X).separability(alone[None])[0]
+    assert value == pytest.approx(separability(X, alone), rel=1e-12)

@@ -199,3 +199,12 @@ def test_it_beats_the_decision_tree_on_pendigits(real_data):
     )
     ours, tree = (c.fit(train.X, train.y) for c in (Classifier(), DecisionTreeClassifier(random_state=0)))
     assert ours.score(test.X, test.y) > tree.score(test.X, test.y)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_saved_classifier_gives_the_same_scores(classes, tmp_path):
+    X, y = load_iris(return_X_y=True)
+    classifier = Classifier().fit(X, y % classes)
+    no.save_classifier(classifier, tmp_path / "iris.npz")
+    scores = no.load_classifier(tmp_path / "iris.npz").decision_function(X + 0.1)
+    assert scores == pytest.approx(classifier.decision_function(X + 0.1))

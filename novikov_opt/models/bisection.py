@@ -1,5 +1,6 @@
 """The split of one set into the two parts of greatest separability."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from novikov_opt.models.base import NO_LOWER, Candidate, Model, Witness, vector
 from novikov_opt.models.statement import Statement
 
 ENUMERABLE = 28  # the most points whose splits are all tried
+_TILE = 256
 _UNPROVED = Witness(np.inf, basis="exhaustive")
 
 
@@ -63,16 +65,29 @@ class Bisection(Model):
     @cached_property
     def least_radius(self) -> float:
         """Half the least distance between two distinct `scaled` points."""
-        points = self.scaled[self.distinct]
-        if len(points) <= 2000:
-            return max(float(pdist(points).min()) / 2, 1e-150)  # the square of less would underflow
-        from sklearn.neighbors import NearestNeighbors
+        for _ in self.find_least_radius():
+            pass
+        return self.least_radius
 
-        index, least = NearestNeighbors(n_neighbors=2).fit(points), np.inf
-        for block in np.array_split(points, len(points) // 1000):  # Ctrl-C is heard between blocks
-            first, second = index.kneighbors(block, return_distance=False).T
-            least = min(least, squared_norms(points[first] - points[second]).min())
-        return max(float(np.sqrt(least)) / 2, 1e-150)
+    def find_least_radius(self) -> Iterator[None]:
+        """Work out `least_radius` in short steps, as it may have to look at every pair."""
+        if "least_radius" in vars(self):
+            return
+        points = self.scaled[self.distinct]
+        line = points[:, np.ptp(points, axis=0).argmax()]
+        points, line, least = points[line.argsort()], np.sort(line), np.inf
+        for start in range(0, len(points), _TILE):
+            block = points[start : start + _TILE]
+            least = pdist(block).min(initial=least)
+            # A closer pair is closer along the line too.
+            end = np.searchsorted(line, line[start + len(block) - 1] + least, "right")
+            for later in range(start + _TILE, end, 4 * _TILE):
+                others = points[later : min(later + 4 * _TILE, end)]
+                offsets = others - block[0]
+                nearest = ((block - block[0]) @ offsets.T - squared_norms(offsets) / 2).argmax(1)
+                least = min(least, np.sqrt(squared_norms(block - others[nearest]).min()))
+            yield
+        vars(self)["least_radius"] = max(float(least) / 2, 1e-150)  # the square of less would underflow
 
     def centres(self, partitions: Array) -> Array:
         """The centre, among the `scaled` points, of the part that each row of a boolean matrix marks."""

@@ -83,7 +83,10 @@ class FarthestPair(Solver):
             clusters = yield from self._clusters(model, np.arange(len(points)) == pair[:, None], best)
             free = np.flatnonzero(~clusters.any(0))
             largest = max(largest, len(free))
-            if len(free) <= min(self.leftover, np.log2(max(1, _ENUMERATION_WORK / points.size))):
+            few = len(free) <= min(self.leftover, np.log2(max(1, _ENUMERATION_WORK / points.size)))
+            if model.min_size == 1 and (not few or clusters.sum(1).min() == 1):  # one point will stand alone
+                yield from (best.interim() for _ in model.find_least_radius())
+            if few:
                 yield from best.consider(_every_split(clusters[0], free, points.size))
             else:
                 searched = True
@@ -105,7 +108,7 @@ class FarthestPair(Solver):
         norms, start, longest = np.sqrt(squares), 0, cdist(points[:1], points, "sqeuclidean").max()
         found: list[tuple[float, Array]] = []
         while (reach := np.count_nonzero(norms + norms[start] >= _TIE * np.sqrt(longest))) > start + 1:
-            stop = min(start + 1 + _VALUES_AT_ONCE // (reach - start), reach - 1)
+            stop = int(min(start + 1 + _VALUES_AT_ONCE // (reach - start), reach - 1))
             block = -2 * points[start:stop] @ points[start:reach].T
             block += squares[start:reach]
             peaks = block.max(1) + squares[start:stop]
