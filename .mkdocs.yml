@@ -17,7 +17,16 @@ plugins:
             show_root_members_full_path: false
 nav:
   - index.md
-@COURSE@
+  - The course:
+      - course/index.md
+      - course/1-perceptron.md
+      - course/2-separation.md
+      - course/3-svm.md
+      - course/4-certificate.md
+      - course/5-kernels.md
+      - course/6-smoothness.md
+      - course/7-fusion.md
+      - course/8-hierarchies.md
   - Models:
       - models.md
       - perceptrons.md

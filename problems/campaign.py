@@ -104,6 +104,8 @@ def some_model(rng, data):
         ("bisection", False, lambda: no.Bisection(data.X[:14] if small else data.X)),
     ]
     name, convex, build = pick(*kinds)
+    if name == "bisection" and not np.ptp(sparse.csr_array(data.X[:14]).toarray(), axis=0).any():
+        name, convex, build = kinds[0]  # equal points have no split, and are rightly refused
     return name, convex, build()
 
 

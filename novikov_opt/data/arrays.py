@@ -50,10 +50,10 @@ def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
     else:
         # NumPy reduces long rows much faster than short ones, so lay several side by side.
         fold = max(1, min(1024 // columns, rows // 16))
-        whole = rows - rows % fold
-        folded = X[:whole].reshape(-1, fold * columns)
-        low = np.concatenate([folded.min(0).reshape(fold, -1), X[whole:]]).min(0)
-        high = np.concatenate([folded.max(0).reshape(fold, -1), X[whole:]]).max(0)
+        end = rows - rows % fold
+        folded = X[:end].reshape(-1, fold * columns)
+        low = np.concatenate([folded.min(0).reshape(fold, -1), X[end:]]).min(0)
+        high = np.concatenate([folded.max(0).reshape(fold, -1), X[end:]]).max(0)
     if not (high.max() < LARGEST and low.min() > -LARGEST):
         cells = sparse.coo_array(X)
         k = np.argmin(np.abs(cells.data) < LARGEST)
@@ -126,3 +126,10 @@ def positive(value: Any, name: str, *, zero: bool = False, infinite: bool = Fals
         kind = "non-negative" if zero else "positive"
         raise ValueError(f"{name} must be a {kind}{'' if infinite else ' finite'} number, not {value!r}")
     return float(value)
+
+
+def whole(value: Any, name: str, least: int = 1) -> int:
+    """`value` as an int, or an error that names the parameter."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from novikov_opt.data.arrays import Array, as_matrix, column_range, dense, equal_rows, squared_norms
+from novikov_opt.data.arrays import Array, as_matrix, column_range, dense, equal_rows, squared_norms, whole
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.machine import require_memory
 from novikov_opt.models.base import NO_LOWER, Candidate, Model, Witness, vector
@@ -17,13 +17,6 @@ from novikov_opt.models.statement import Statement
 ENUMERABLE = 28  # the most points whose splits are all tried
 _TILE = 256
 _UNPROVED = Witness(np.inf, basis="exhaustive")
-
-
-def whole(value: Any, name: str, least: int = 1) -> int:
-    """`value` as an int, or an error that names the parameter."""
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
-    return int(value)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,9 +33,7 @@ class Bisection(Model):
 
     points: Any
     min_size: int = 1
-    scaled: Array = field(
-        init=False
-    )  # the points, moved and scaled to about 1, which changes no separability
+    scaled: Array = field(init=False)  # moved and scaled to about 1, which changes no separability
     maximises = True
 
     def __post_init__(self) -> None:

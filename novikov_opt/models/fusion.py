@@ -254,6 +254,7 @@ class Fusion(Model):
     def kkt(self) -> Statement:
         """The conditions for a stationary point, as mathematics."""
         square, margin, _ = self._formulas()
+        cost = "C" if np.all(self.data.weights == 1) else "C wⱼ"
         flat = [
             "fᵢ = rᵢ Σⱼ gⱼλⱼKᵢ(·, xⱼ)" if self.kernels else "aᵢ = rᵢ Σⱼ gⱼλⱼxⱼᵢ",
             *["Σⱼ gⱼλⱼ = 0"] * self.intercept,
@@ -261,7 +262,7 @@ class Fusion(Model):
         lines = [
             *labelled("stationarity", [*flat, f"r minimises {penalty_formula(self.prior, square)}"]),
             ("primal feasibility", f"mⱼ = {margin} ≥ 1 − δⱼ,  δⱼ ≥ 0,  {self.prior.rule}"),
-            ("dual feasibility", "0 ≤ λⱼ ≤ C wⱼ"),
-            ("complementarity", "λⱼ(mⱼ − 1 + δⱼ) = 0,  (C wⱼ − λⱼ) δⱼ = 0"),
+            ("dual feasibility", f"0 ≤ λⱼ ≤ {cost}"),
+            ("complementarity", f"λⱼ(mⱼ − 1 + δⱼ) = 0,  ({cost} − λⱼ) δⱼ = 0"),
         ]
         return Statement("KKT conditions", lines)

@@ -82,14 +82,14 @@ def lagrangian(model: "SVM") -> Statement:
     else:
         lines = [f"{penalty} + C Σⱼ {_weight(model)}ℓ(mⱼ) + Σⱼ λⱼ(mⱼ − {margin})"]
     lines += ["(a, b) ∈ S"] if model.constraints else []
-    return Statement("Lagrangian", [("L =", lines[0]), *labelled("for", lines[1:])])
+    return Statement("Lagrangian", [("L =", lines[0].removeprefix("0 + ")), *labelled("for", lines[1:])])
 
 
 def kkt(model: "SVM") -> Statement:
     if model.constraints:
         flat = [f"(Σⱼ gⱼλⱼxⱼ, Σⱼ gⱼλⱼ) ∈ ∂({_penalty(model) or 0}) + N(a, b)"]
     else:
-        flat = [f"Σⱼ gⱼλⱼxⱼ ∈ ∂({_penalty(model) or 0})"]
+        flat = [f"Σⱼ gⱼλⱼxⱼ ∈ ∂({_penalty(model)})" if _penalty(model) else "Σⱼ gⱼλⱼxⱼ = 0"]
         if model.penalty == Ridge():
             flat = ["f = Σⱼ gⱼλⱼK(·, xⱼ)" if model.kernel else "a = Σⱼ gⱼλⱼxⱼ"]
         flat += ["Σⱼ gⱼλⱼ = 0"] if model.intercept else []

@@ -3,6 +3,7 @@
 from scipy import sparse
 
 from novikov_opt.models.base import Model
+from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.svm import primal_of
 from novikov_opt.solvers.methods.coordinate import Coordinate
 from novikov_opt.solvers.methods.cvxpy import CVXPY
@@ -17,10 +18,12 @@ from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.perceptron import FAMILY
 from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton, SimpleIteration
 from novikov_opt.solvers.methods.smo import SMO
+from novikov_opt.solvers.methods.smooth_newton import SmoothNewton
 from novikov_opt.solvers.protocol import Solver
 
 _TUNED: list[Solver] = [
     Newton(),
+    SmoothNewton(),
     SMO(),
     Coordinate(),
     Hull(),
@@ -45,12 +48,11 @@ NAMED = {solver.name: solver for solver in _TUNED + _OTHERS}
 def automatic(model: Model) -> list[Solver]:
     """The fastest solver that takes the model, then any that should take over if it falls short."""
     able = [solver for solver in _TUNED if not solver.refusal(model)]
-    if able == [Newton(), Coordinate()] and (svm := primal_of(model)):
-        X = svm.data.X
+    if able == [Newton(), Coordinate()]:
+        X = primal_of(model).data.X
         if not sparse.issparse(X) or min(X.shape) <= 1000:
             return [Newton()]
-        return [
-            Coordinate(passes=max(100, int(min(X.shape) ** 3 / (20 * X.nnz + 1)))),
-            Newton(),
-        ]  # equal time
-    return able or ([] if CVXPY().refusal(model) else [CVXPY()])
+        newtons_time = int(min(X.shape) ** 3 / (20 * X.nnz + 1))  # in passes over the data
+        return [Coordinate(passes=max(100, newtons_time)), Newton()]
+    backed = isinstance(model, Fusion) and len(model.data) <= 2000  # few enough to solve in one piece
+    return able + [CVXPY()] * ((backed or not able) and not model.no_cvxpy_form())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, equal_rows, positive
+from novikov_opt.data.arrays import Array, equal_rows, whole
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.solvers.registry import solve
@@ -28,8 +28,8 @@ def band_stability(
     import pandas as pd
     from joblib import Parallel, delayed
 
-    positive(resamples, "resamples")
-    positive(shuffles, "shuffles")
+    whole(resamples, "resamples")
+    whole(shuffles, "shuffles")
     data, rng = model.data, np.random.default_rng(seed)
     units = np.unique(equal_rows(data.X) if data.groups is None else data.groups, return_inverse=True)[1]
     labellings = [data.y, *(_shuffled(data, units, rng) for _ in range(shuffles))]
@@ -80,6 +80,6 @@ def _fits(model: Fusion, y: Array, halves: list[Array]) -> tuple[list[Any], Arra
             raise KeyboardInterrupt
         return solution
 
-    whole = model.data.replace(y=y)
-    supports = [fit(whole.replace(weights=2 * half * whole.weights), 1e-4).support for half in halves]
-    return fit(whole, 1e-6).bands, np.array(supports)
+    data = model.data.replace(y=y)
+    supports = [fit(data.replace(weights=2 * half * data.weights), 1e-4).support for half in halves]
+    return fit(data, 1e-6).bands, np.array(supports)

@@ -51,7 +51,7 @@ class Coordinate(Solver):
             X = sparse.csr_array((X.data * scale[X.indices], X.indices, X.indptr), X.shape)
         norms, visits, count = squared_norms(X), 0, X.shape[0]
         stiffness = (0.02 * norms.mean() or 1.0) if svm.intercept else 0.0
-        burst = int(min(3e7 / (X.nnz + 10 * count), 100) * count)
+        burst = count if context.stepping else int(min(3e7 / (X.nnz + 10 * count), 100) * count)
         for program in bounded(svm, program_of(svm, None), norms.max()):
             alpha = start_of(svm, program, context.start)
             alpha, w = (np.zeros(count), np.zeros(X.shape[1])) if alpha is None else (alpha, alpha @ X)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, positive
+from novikov_opt.data.arrays import Array, whole
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.relevance import Relevance
@@ -35,7 +35,7 @@ class GaussSeidel(Solver):
     patience = 10**9
 
     def __post_init__(self) -> None:
-        positive(self.rounds, "rounds")
+        whole(self.rounds, "rounds")
 
     @property
     def name(self) -> str:

@@ -83,4 +83,5 @@ def _snapped(coef: Array, space: FeatureSpace) -> Array:
     if space.regulariser.D is None:
         return coef
     effect = np.abs(coef) * space.spread
-    return np.where((effect < 1e-11 * effect.max()) & (np.abs(coef) < 1e-9 * np.abs(coef).max()), 0.0, coef)
+    tiny = (np.abs(coef) < 1e-9 * np.abs(coef).max()) | (effect.max() < 1e-11)
+    return np.where(tiny & (effect < 1e-11), 0.0, coef)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, positive
+from novikov_opt.data.arrays import Array, whole
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.repair import balanced
 from novikov_opt.models.separation import Separation
@@ -60,8 +60,8 @@ class Perceptron(Solver):
             raise ValueError(f"order is one of {orders}, not {self.order!r}")
         if self.answer not in (answers := ("best", "last", "pocket", "averaged")):
             raise ValueError(f"answer is one of {answers}, not {self.answer!r}")
-        positive(self.passes, "passes")
-        positive(1 if self.budget is None else self.budget, "budget")
+        whole(self.passes, "passes")
+        whole(1 if self.budget is None else self.budget, "budget")
 
     def refusal(self, model: Model) -> str | None:
         if not isinstance(model, Separation | SVM):

@@ -59,7 +59,7 @@ def _optimise(
         step = min((level - slopes[j]) / max(own + diagonal[j] - 2 * np.float64(first[j]), tiny), up, down)
         alpha[i] = high[i] if step == up else alpha[i] + step
         alpha[j] = low[j] if step == down else alpha[j] - step
-        for k in (i, j):
-            rising[k] = 0.0 if alpha[k] < high[k] else barred
-            falling[k] = 0.0 if alpha[k] > low[k] else barred
+        for row in (i, j):
+            rising[row] = 0.0 if alpha[row] < high[row] else barred
+            falling[row] = 0.0 if alpha[row] > low[row] else barred
     return limit
