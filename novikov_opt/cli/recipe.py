@@ -127,7 +127,7 @@ def grid_of(arguments: Namespace, classifier: Any, data: Dataset) -> dict[str, l
     if arguments.tune:
         grids: dict[str, dict[str, list[Any]]] = {
             "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
-            "ordered": {"C": [0.001, 0.01, 0.1, 1], "selectivity": [3, 0.3]},
+            "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
             "fusion": {"C": [0.1, 1, 10, 100]},
             "perceptron": {"passes": [3, 20, 200]},
             "hierarchical": {"min_samples_leaf": [30, 10, 3, 1]},

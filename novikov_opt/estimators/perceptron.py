@@ -75,7 +75,7 @@ class PerceptronClassifier(Classifier):
         """Show these rows once, in order, going on from any earlier `fit` or `partial_fit`.
 
         The answer is the averaged plane, unless `answer` is "last". A stream has no model, so `solutions_`
-        is then empty.
+        is then empty, and the planes are not brought to length 1 as those of `fit` are.
 
         Args:
             X: The rows.
@@ -106,7 +106,8 @@ class _Resumed(PerceptronStream):
         for run in runs:
             state, corrected = run.state, run.counts > 0
             kept = np.append(corrected, True) if kernel else np.ones(len(state.plane), bool)
-            self._states.append(State(state.plane[kept], state.drift[kept], state.tally.copy()))
+            drift = state.drift if state.drift.size else 0 * state.plane  # an average begins at this plane
+            self._states.append(State(state.plane[kept], drift[kept], state.tally.copy()))
             self._vectors.append(data.X[corrected if kernel else []])
 
 

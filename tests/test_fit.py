@@ -1,0 +1,130 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from sklearn.datasets import dump_svmlight_file, load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import novikov_opt as no
+from novikov_opt.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """A command's exit code and output, in a folder that holds iris in two halves."""
+    monkeypatch.chdir(tmp_path)
+    frame = load_iris(as_frame=True).frame.rename(columns={"target": "class"})
+    frame["class"] = np.array(["setosa", "=versicolor", "virginica"])[frame["class"]]
+    frame[::2].to_csv("train.csv", index=False)
+    frame[1::2].iloc[:, ::-1].to_csv("test.csv", index=False)
+
+    def command(line, *more):
+        code = main([*line.split(), *map(str, more)])
+        out, error = capsys.readouterr()
+        return code, json.loads(out) if "--json" in line else out, error
+
+    return command
+
+
+def test_fit_and_predict_agree_with_svc(run):
+    train, test = no.read_dataset("train.csv"), no.read_dataset("test.csv")
+    peer = make_pipeline(StandardScaler(), SVC(C=3, tol=1e-9)).fit(train.X, train.y)
+    expected = peer.predict(test.X[:, ::-1])
+    code, report, _ = run("fit train.csv --kernel rbf -C 3 --scale standard --test test.csv -o m --json")
+    assert code == 0 and report["test"]["error"] == np.mean(expected != test.y)
+    code, out, error = run("predict m test.csv")
+    assert code == 0 and out.split() == expected.tolist() and f"{report['test']['error']:.2%}" in error
+    assert run("predict m test.csv --json")[1]["test"] == report["test"]
+    assert run("predict m test.csv --scores -o out.csv")[0] == 0
+    with open("out.csv", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header[:2] == ["prediction", "score =versicolor"]
+    assert [row[0] for row in rows] == [label.replace("=", "'=") for label in expected]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--l1 1 --loss squared-hinge --balanced",
+        "--kernel poly --try degree=1,2 --jobs 1",
+        "--method ordered --no-stability --coupling 1",
+        "--method fusion --kernels linear,rbf --norm 2",
+        "--method perceptron --kernel rbf --scale range",
+        "--method hierarchical",
+    ],
+)
+def test_every_method_is_tuned_saved_and_applied(run, words):
+    code, out, _ = run(f"fit train.csv --tune --folds 3 --test test.csv -o m {words}")
+    assert code == 0 and "tuned" in out and "test error" in out
+    assert run("predict m test.csv --json")[1]["test"]["error"] < 0.15
+
+
+def test_the_error_after_tuning_is_the_nested_one(run):
+    report = run("fit train.csv --try C=0.001,10 --tol 1e-6 --json")[1]
+    classifier = no.estimators.SVMClassifier(kernel="linear")
+    expected = no.validate(classifier, no.read_dataset("train.csv"), {"C": [0.001, 10]})
+    assert report["chosen"] == {"C": 10} and report["validation"]["interval"] == list(expected.interval)
+
+
+def test_chosen_classes_carry_over_to_scoring(run):
+    for words, rows in [("--positive setosa", 75), ("--classes setosa virginica", 50)]:
+        assert run(f"fit train.csv {words} -o m")[0] == 0
+        scored = run("predict m test.csv --json")[1]["test"]
+        assert (scored["error"], scored["rows"]) == (0, rows)
+
+
+def test_a_libsvm_test_file_may_have_fewer_columns(run):
+    X, y = load_iris(return_X_y=True)
+    dump_svmlight_file(X, y, "train.svm", zero_based=False)
+    dump_svmlight_file(X[:, :3], y, "test.svm", zero_based=False)
+    assert run("fit train.svm --kernel rbf --test test.svm -o m")[0] == 0
+    expected = SVC(tol=1e-9).fit(X, y).predict(X * [1, 1, 1, 0])
+    assert run("predict m test.svm --json")[1]["predictions"] == expected.tolist()
+
+
+def test_bands_are_listed_with_their_recurrence(run):
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, 30))
+    X[:, 10:16] += 1.5 * y[:, None]
+    header = ",".join(["class", *map(str, range(900, 930))])
+    np.savetxt("spectra.csv", np.column_stack([y, X]), "%g", ",", header=header, comments="")
+    best = max(run("fit spectra.csv --method ordered --json")[1]["bands"], key=lambda band: band["share"])
+    assert abs(int(best["first"]) - 910) <= 2 and abs(int(best["last"]) - 915) <= 2
+    assert best["recurs"] > 0.9 > 0.5 > best["shuffled"]
+
+
+def test_falling_short_is_exit_code_1_and_still_saves(run):
+    code, out, error = run("fit train.csv --solver demyanov --test train.csv -o m")
+    assert code == 1 and "stopped" in out and "at gap" in error and "75 of 75 test rows" in error
+    assert no.load_classifier("m").certificates[0].status == "stopped"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit nowhere.csv", "nowhere.csv"),
+        ("fit train.csv -o train.csv", "overwritten"),
+        ("fit train.csv -o no/m", "no folder"),
+        ("fit train.csv --method ordered --kernel rbf", "takes no --kernel"),
+        ("fit train.csv --try gamma=1,2", "no gamma"),
+        ("fit train.csv --try C", "C=0.1,1,10"),
+        ("fit train.csv -C 1 --tune", "nothing left"),
+        ("fit train.csv --derivative 1", "window"),
+        ("fit train.csv --validate --folds 1", "at least 2"),
+        ("fit train.csv --method fusion --kernels rfb", "'rfb'"),
+        ("predict train.csv test.csv", "not a saved classifier"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, line, message):
+    code, out, error = run(line + " -q")
+    assert code == 2 and not out and message in error and error.count("\n") == 1
+
+
+def test_the_libsvm_guides_scaled_result(run, real_data):
+    folder = real_data / "svmguide1"
+    words = "fit --kernel rbf -C 2 --gamma 2 --scale range --json"
+    report = run(words, folder / "svmguide1", "--test", folder / "svmguide1.t.xz")[1]
+    assert abs(4000 * (1 - report["test"]["error"]) - 3875) < 2.5

@@ -1,0 +1,146 @@
+import joblib
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binomtest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.datasets import load_iris
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import novikov_opt as no
+from novikov_opt.estimators import (
+    OrderedSelectionClassifier,
+    PerceptronClassifier,
+    SavitzkyGolay,
+    SVMClassifier,
+)
+from novikov_opt.studies.folds import deal, error_interval
+from novikov_opt.studies.validation import fitted, tune
+
+IRIS = no.Dataset(*load_iris(return_X_y=True))
+
+
+def test_it_agrees_with_scikit_learn_on_the_same_folds():
+    data = no.generate.blobs(200, 4, 1.5)
+    found = no.validate(make_pipeline(StandardScaler(), SVMClassifier()), data)
+    peer = make_pipeline(StandardScaler(), SVC(tol=1e-9))
+    expected = cross_val_predict(peer, data.X, data.y, cv=PredefinedSplit(found.folds))
+    assert_array_equal(found.predictions, expected)
+    wrong = int(np.sum(expected != data.y))
+    assert found.error == wrong / 200 and np.trace(found.confusion()) == 200 - wrong
+    assert_allclose(found.interval, binomtest(wrong, 200).proportion_ci())
+    grid = {"C": [0.01, 1, 100], "gamma": [0.01, 10]}
+    search = GridSearchCV(SVC(tol=1e-9), grid, cv=PredefinedSplit(found.folds)).fit(data.X, data.y)
+    assert tune(SVMClassifier(), data, grid) == search.best_params_
+
+
+@given(st.integers(0, 10**6), st.integers(2, 6))
+def test_groups_and_equal_rows_share_a_fold(seed, folds):
+    rng = np.random.default_rng(seed)
+    values, groups = rng.integers(400, size=120), rng.integers(90, size=120)
+    fold = deal(no.Dataset(values[:, None], rng.integers(3, size=120), groups=groups), folds, seed)
+    for keys in (values, groups):
+        assert len(set(zip(keys, fold, strict=True))) == len(set(keys))
+    assert set(fold) == set(range(folds))
+
+
+def test_folds_hold_each_class_evenly():
+    data = no.Dataset(np.arange(100)[:, None], np.arange(100) < 10)
+    assert np.bincount(deal(data, 5, 0)[:10]).tolist() == [2] * 5
+
+
+def test_meaningless_labels_look_meaningless():
+    rng = np.random.default_rng(0)
+    specimens, y = rng.normal(size=(40, 30)).repeat(4, 0), (np.arange(40) % 2).repeat(4)
+    scans = no.Dataset(specimens + 0.01 * rng.normal(size=specimens.shape), y)
+    assert no.validate(SVMClassifier(C=10), scans).error < 0.05  # the leak that groups prevent
+    for data in (scans.replace(groups=np.arange(40).repeat(4)), scans.replace(X=specimens)):
+        low, high = no.validate(SVMClassifier(C=10), data).interval
+        assert low < 0.5 < high and high - low > 0.28  # as wide as for 40 rows, not 160
+    noise = no.Dataset(rng.normal(size=(60, 2000)), np.arange(60) % 2)
+    assert no.validate(make_pipeline(SelectKBest(k=20), SVMClassifier()), noise).interval[1] > 0.5
+
+
+@pytest.mark.parametrize("holdout", [False, True])
+def test_the_tuning_never_sees_a_scored_row(holdout):
+    seen, counts = [], []
+
+    class Spy(ClassifierMixin, BaseEstimator):
+        def __init__(self, knob=0):
+            self.knob = knob
+
+        def fit(self, X, y):
+            self.rows_ = set(X[:, 0])
+            return self
+
+        def predict(self, X):
+            seen.append((self.rows_, set(X[:, 0])))
+            return X[:, 0].astype(int) % 2 * self.knob
+
+    data = no.Dataset(np.arange(30)[:, None], np.arange(30) % 2)
+    found = no.validate(Spy(), data, {"knob": [0, 1]}, holdout=holdout, progress=lambda *n: counts.append(n))
+    scored = 1 if holdout else 5
+    assert found.chosen == [{"knob": 1}] * scored and found.error == 0 and len(found.rows) == 6 * scored
+    assert counts[-1] == (7 * scored, 7 * scored)
+    for k, (training, test) in enumerate(seen[-scored:]):
+        assert not training & test
+        assert all(fit | judged == training for fit, judged in seen[6 * k : 6 * k + 6])
+
+
+def test_the_interval_covers_the_error_of_clustered_rows():
+    rng, units, covered = np.random.default_rng(0), np.arange(30).repeat(10), 0
+    for _ in range(400):
+        wrong = rng.random(300) < rng.beta(0.4, 1.6, 30)[units]
+        _, low, high = error_interval(wrong, np.ones(300), units, 0.95)
+        covered += low <= 0.2 <= high
+    assert covered / 400 > 0.92
+
+
+def test_weights_positions_and_a_precomputed_kernel_reach_the_steps():
+    weights = np.arange(150) % 3 + 1
+    data = IRIS.replace(weights=weights, positions=[4, 1, 3, 2])
+    pipeline = make_pipeline(SavitzkyGolay(3, 2), StandardScaler(), OrderedSelectionClassifier())
+    result = fitted(pipeline, data)
+    assert_allclose(result[1].mean_, np.average(data.X, 0, weights))
+    assert result[-1].solutions_[0].order.tolist() == [1, 3, 2, 0] and pipeline[-1].positions is None
+    with pytest.raises(ValueError, match="PerceptronClassifier takes none"):
+        no.validate(PerceptronClassifier(), data)
+    gram = no.Dataset(no.RBF(0.5)(IRIS.X), IRIS.y)
+    found = no.validate(SVMClassifier(kernel="precomputed"), gram)
+    expected = cross_val_predict(SVC(gamma=0.5, tol=1e-9), IRIS.X, IRIS.y, cv=PredefinedSplit(found.folds))
+    assert_array_equal(found.predictions, expected)
+
+
+def test_too_few_groups_are_refused():
+    with pytest.raises(ValueError, match="too few independent"):
+        no.validate(SVMClassifier(), no.Dataset(IRIS.X[:100], IRIS.y[:100], groups=IRIS.y[:100]))
+
+
+def test_a_dask_cluster_gives_equal_results():
+    distributed = pytest.importorskip("distributed")
+
+    def work():
+        found = no.validate(SVMClassifier(), IRIS, {"C": [0.1, 10]}, folds=3)
+        return found.chosen, found.predictions, SVMClassifier().fit(IRIS.X, IRIS.y)
+
+    chosen, predictions, local = work()
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
+
+        def executed():
+            return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+        with joblib.parallel_config(backend="dask"):
+            SVMClassifier().fit(IRIS.X, IRIS.y)
+            pairs = executed()
+            remote = work()
+        assert 0 < pairs < executed() - 3
+    assert remote[0] == chosen
+    assert_array_equal(remote[1], predictions)
+    assert_allclose(remote[2].dual_coef_, local.dual_coef_, atol=1e-9)
