@@ -190,3 +190,10 @@ def test_mistakes_are_named():
         no.Fusion(DATA, prior=no.Selective(1)).to_cvxpy()
     with pytest.raises(ValueError, match="p must be at least 1"):
         no.NormBall(0.5)
+
+
+def test_a_constant_classifier_selects_nothing():
+    noise = no.Dataset(np.random.default_rng(0).normal(size=(60, 4)), np.arange(60) < 10)
+    solution = no.solve(no.Fusion(noise, C=0.01, prior=no.NormBall(1)))
+    assert solution.coef == pytest.approx(0, abs=1e-12)
+    assert (solution.selected, solution.bands) == ([], [])

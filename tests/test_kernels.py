@@ -127,3 +127,13 @@ def test_a_hard_margin_fails_only_on_a_point_with_two_labels():
     # By symmetry every λ is the same, and a margin of 1 needs λ(1 − 1/e)² = 1.
     solution = no.solve(no.SVM(xor.take(np.arange(4)), C=math.inf, kernel=no.RBF(1)))
     assert solution.multipliers == pytest.approx([(1 - 1 / math.e) ** -2] * 4)
+
+
+def test_a_thin_margin_is_not_called_infeasible():
+    rows = 1e4 + np.array([[0.0], [1], [3], [4]])
+    for data, kernel in [(rows, 2 * no.Linear()), (rows @ rows.T, no.Precomputed())]:
+        assert (
+            no.solve(no.Separation(no.Dataset(data, [0, 0, 1, 1]), kernel), warn=False).separable is not False
+        )
+    circle = no.generate.checkerboard(60)
+    assert no.solve(no.SVM(circle, C=math.inf, kernel=no.Polynomial(2))).status == "infeasible"

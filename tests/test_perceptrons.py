@@ -168,3 +168,9 @@ def test_the_stopping_rules_keep_their_promise(growing):
         return count / 150
 
     assert failures(run) <= risk < failures(3)
+
+
+def test_another_models_run_is_not_resumed():
+    data = no.generate.separable(100, 3)
+    other, model = no.solve(no.Separation(data), "novikoff"), no.Separation(data, no.RBF())
+    assert no.solve(model, "novikoff", start=other).iterations == no.solve(model, "novikoff").iterations

@@ -224,3 +224,14 @@ def test_the_gap_is_relative_for_a_small_optimum(real_data):
     model = no.SVM(data.replace(X=scale(data.X)))
     assert no.solve(model).objective == pytest.approx(0.00683, rel=1e-3)
     assert no.certify(model, SVC(kernel="linear").fit(model.data.X, data.y)).gap > 0.1
+
+
+def test_a_data_frames_columns_are_matched_by_name():
+    import pandas as pd
+
+    data = no.generate.blobs(40, 3)
+    frame = pd.DataFrame(data.X * [1, -1, 3], columns=list("abc"))
+    solution = no.solve(no.SVM(no.Dataset(frame, data.y)))
+    assert solution.decision_function(frame[list("cab")]) == pytest.approx(solution.margins * data.signs)
+    with pytest.raises(ValueError, match="no column 'c'"):
+        solution.predict(frame[list("ab")])

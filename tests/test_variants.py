@@ -1,3 +1,5 @@
+import pickle
+
 import cvxpy as cp
 import highspy
 import numpy as np
@@ -167,6 +169,8 @@ def test_a_path_matches_cold_solves(build):
     [
         no.SVM(DATA),
         no.SVM(DATA).dual(),
+        no.SVM(DATA, kernel=no.RBF()),
+        no.SVM(DATA, penalty=no.L1()).dual(),
         no.SVM(DATA, penalty=no.L1()),
         no.SVM(DATA, constraints=lambda a, b: [cp.diff(a) >= 0]),
     ],
@@ -186,3 +190,41 @@ def test_an_exported_problem_is_solved_outside_and_certified(model, tmp_path):
 def test_only_quadratic_programs_are_exported():
     with pytest.raises(ValueError, match="needs a cone"):
         no.export_qp(no.SVM(DATA, loss=no.Logistic()))
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e-6, 1e6])
+def test_a_conic_bound_does_not_depend_on_the_units(scale):
+    def solved(X):
+        return no.solve(no.SVM(DATA.replace(X=X), penalty=None, constraints=lambda a, b: [a >= 0]))
+
+    assert solved(scale * DATA.X).objective == pytest.approx(solved(DATA.X).objective, rel=2e-6)
+
+
+def test_rays_are_not_mistaken():
+    def status(constraints, penalty=no.CustomPenalty(lambda a: -1e4 * a[0])):
+        return no.solve(no.SVM(DATA, penalty=penalty, constraints=constraints), warn=False).status
+
+    assert status(lambda a, b: [a[1] >= 1, a[1] <= 0.999]) == "infeasible"
+    assert status(lambda a, b: [a[0] / 1e4 <= 1]) == "optimal"
+    assert status(lambda a, b: [a[0] / 1e9 <= 1]) != "unbounded"
+    assert status(lambda a, b: [a[0] / 1e8 >= 1], no.Ridge()) != "infeasible"
+
+
+@pytest.mark.parametrize("far", [1e6, np.inf])
+def test_a_loose_bound_does_not_hide_a_tight_one(far):
+    model = no.SVM(DATA, constraints=lambda a, b: [a <= np.array([0] + 5 * [far])])
+    assert no.certify(model, no.solve(no.SVM(DATA))).upper == np.inf
+    expected = no.solve(no.SVM(DATA, constraints=lambda a, b: [a[0] <= 0])).objective
+    assert no.solve(model).certificate.lower == pytest.approx(expected, rel=2e-6)
+
+
+def test_parameters_and_masks_are_refused():
+    with pytest.raises(ValueError, match="Parameter"):
+        no.SVM(DATA, constraints=lambda a, b: [a <= cp.Parameter(value=1)])
+    with pytest.raises(ValueError, match="mask"):
+        no.SVM(DATA, penalty=no.GroupLasso([[True, False, True]]))
+
+
+def test_a_solved_model_still_pickles():
+    model = no.SVM(DATA, penalty=no.L1())
+    assert no.solve(model).objective == pytest.approx(no.solve(pickle.loads(pickle.dumps(model))).objective)

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.arrays import Array, Matrix
+from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import NO_LOWER, Candidate, Witness, vector
 
 FEASIBLE = 1e-6  # a point that breaks a constraint by more gives no upper bound
-RAY = 1e-8
+RAY = 1e-7
 
 
 class Conic(NamedTuple):
@@ -40,29 +41,42 @@ class Conic(NamedTuple):
 def assess(form: Conic, candidate: Candidate) -> tuple[Witness, Witness | None]:
     """The lower bound from the conic vectors, and the upper bound −∞ if they are a ray of descent."""
     P, c, A, b, cones, offset = form
+    if [len(part) for part in candidate.conic] != [len(c), len(b)]:  # they belong to another model
+        return NO_LOWER, None
     x, z = vector(candidate.conic[0], len(c), "conic x"), vector(candidate.conic[1], len(b), "conic z")
     if x is None or z is None:
         return NO_LOWER, None
-    point = Candidate(multipliers=candidate.multipliers, conic=(x, z), details=candidate.details)
-    outside = _outside(z, cones, dual=True) / (np.abs(z).max() or 1.0)
-    pull = abs(A).max(0).toarray().ravel() * np.abs(z).max()
-    if candidate.coef is None:
-        proof = {"dual_feasibility": max(outside, _relative(z @ A, pull))}
-        if b @ z < -FEASIBLE * np.abs(b) @ np.abs(z) and proof["dual_feasibility"] <= RAY:
-            return Witness(np.inf, Candidate(conic=(x, z)), proof, basis="residual"), None
-        size = np.abs(x).max() or 1.0
-        escape = _outside(-(A @ x), cones, dual=False) / (size * abs(A).max())
-        proof = {"primal_feasibility": max(escape, np.abs(P @ x).max() / (size * (abs(P).max() or 1.0)))}
-        if c @ x < -FEASIBLE * np.abs(c) @ np.abs(x) and proof["primal_feasibility"] <= RAY:
-            return NO_LOWER, Witness(-np.inf, Candidate(conic=(x, z)), proof, basis="residual")
+    binding = np.isfinite(b)
+    b, z = np.where(binding, b, 0), z * binding
+    outside, pull = _outside(z, cones, dual=True) / (np.abs(z).max() or 1.0), _typical(A.T, z)
+
+    proof = {"dual_feasibility": max(outside, _relative(z @ A, pull))}
+    if b @ z < -FEASIBLE * np.abs(b) @ np.abs(z) and proof["dual_feasibility"] <= RAY:
+        return Witness(np.inf, Candidate(conic=(x, z)), proof, basis="residual"), None
+    push, flat = _typical(A, x) + 1e-300, cones.zero + cones.nonneg
+    push[flat:] = push[flat:].max(initial=0)  # a curved cone must be scaled whole
+    escape = _outside(-(A @ x) * binding / push, cones, dual=False)
+    proof = {"primal_feasibility": max(escape, _relative(P @ x, _typical(P, x)))}
+    if c @ x < -FEASIBLE * np.abs(c) @ np.abs(x) and proof["primal_feasibility"] <= RAY:
+        return NO_LOWER, Witness(-np.inf, Candidate(conic=(x, z)), proof, basis="residual")
+
     left = P @ x + c + z @ A
+    residuals = {
+        "dual_feasibility": outside,
+        "stationarity": _relative(left, np.abs(P @ x) + np.abs(c) + pull),
+    }
+    if max(residuals.values()) > 1e-6:
+        return NO_LOWER, None
     # The residual moves the bound by left·x at the optimum, so allow for that at the solver's x.
     value = offset - x @ (P @ x) / 2 - b @ z - np.abs(left) @ np.abs(x)
-    terms = np.abs(P @ x) + np.abs(c) + np.maximum(pull, 1e-3 * np.abs(c).max())
-    residuals = {"dual_feasibility": outside, "stationarity": _relative(left, terms)}
-    if max(residuals.values()) > 1e-3:
-        return NO_LOWER, None
+    point = Candidate(multipliers=candidate.multipliers, conic=(x, z), details=candidate.details)
     return Witness(float(value), point, residuals, basis="residual"), None
+
+
+def _typical(M: Matrix, v: Array) -> Array:
+    """The scale of each entry of Mv: the mean size of the entries of M that v uses, times the largest of v."""
+    weights = np.abs(v) + 1e-100
+    return abs(M) @ weights / np.maximum((M != 0) @ weights, 1e-300) * weights.max()
 
 
 def _relative(values: Array, sizes: Array) -> float:
@@ -108,18 +122,38 @@ def checked_constraints(constraints: Callable[[Any, Any], Any], a: Any, b: Any) 
             raise ValueError(f"constraint {number} is not convex by CVXPY's rules: {rule}")
         if {variable.id for variable in rule.variables()} - {own.id for own in (a, *b.variables())}:
             raise ValueError(f"constraint {number} may use no variables but a and b")
+        if rule.parameters():
+            raise ValueError(
+                f"constraint {number} holds a Parameter, but a model is fixed; use `path` to vary it"
+            )
     return rules
 
 
-def violation(constraints: Callable[[Any, Any], Any], coef: Array, intercept: float) -> float:
-    """The most by which a point breaks a constraint, relative to the larger of its sides and the point."""
+def violation(constraints: Callable[[Any, Any], Any], point: Candidate, data: Dataset) -> float:
+    """The most by which a point breaks a constraint.
+
+    Each entry is measured against its own two sides, and against how far they move when the coefficients
+    move the scores by about 1.
+    """
     import cvxpy as cp
 
-    a, b = cp.Variable(len(coef), value=coef), cp.Variable(value=intercept)
-    least = min(1.0, max(float(np.abs(coef).max()), 1e-3))
-    with np.errstate(all="ignore"):
-        broken = [
-            np.max(rule.violation()) / max(least, *(np.abs(side.value).max() for side in rule.args))
-            for rule in checked_constraints(constraints, a, b)
+    a, b = cp.Variable(len(point.coef), value=point.coef), cp.Variable(value=point.intercept)
+    rules, rng = checked_constraints(constraints, a, b), np.random.default_rng(0)
+
+    plain = cp.constraints.Inequality | cp.constraints.Equality
+
+    def sizes() -> list[Array]:
+        sides = [[np.nan_to_num(np.abs(side.value), posinf=0) for side in rule.args] for rule in rules]
+        return [
+            sum(own) if isinstance(rule, plain) else max(map(np.max, own))
+            for rule, own in zip(rules, sides, strict=True)
         ]
-    return float(np.nan_to_num(broken, nan=np.inf).max(initial=0))
+
+    with np.errstate(all="ignore"):
+        broken, scales = [rule.residual for rule in rules], sizes()
+        for _ in range(3):
+            a.value = point.coef + rng.normal(size=a.size) / np.maximum(data.high - data.low, 1)
+            b.value = point.intercept + rng.normal()
+            scales = list(map(np.maximum, scales, sizes()))
+        worst = [np.max(np.abs(part) / (scale + 1e-300)) for part, scale in zip(broken, scales, strict=True)]
+    return float(np.nan_to_num(worst, nan=np.inf).max(initial=0))

@@ -86,6 +86,7 @@ class Fusion(Model):
             names = tuple(f"kernel {number}: {kernel}" for number, kernel in enumerate(kernels))
         elif self.groups is not None:
             groups = column_groups(self.groups, data)
+            vars(self).update(groups=[group.tolist() for group in groups])
             counts = np.bincount(np.concatenate(groups), minlength=len(part))
             if (odd := np.flatnonzero(counts != 1)).size:
                 raise ValueError(
@@ -189,6 +190,11 @@ class Fusion(Model):
         point = replace(point, multipliers=lower.point and lower.point.multipliers)
         value = upper.value + self.prior.value(r, self.links) / 2
         return NO_LOWER, Witness(value, point, residuals, repaired, "stationarity", upper.work)
+
+    def selected(self, point: Candidate) -> Array:
+        """The parts that the prior's rule selects, less any that move no score."""
+        effects = point.coef if self.kernels else point.coef * (self.data.high - self.data.low)
+        return self.prior.selected(point.relevance) & (self.squares(effects, point.relevance) > 1e-24)
 
     def decision(self, point: Candidate) -> Decision:
         if not self.kernels:

@@ -51,6 +51,11 @@ class Regulariser:
                 raise TypeError(f"{term!r} is no penalty; for your own, use CustomPenalty(function)")
         self.R, self.D = _stacked(roots), _stacked(norms)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name != "solve"
+        }  # a factor does not pickle
+
     @cached_property
     def Q(self) -> Matrix:
         """Dense, sparse, or a vector if it is diagonal."""
@@ -142,9 +147,12 @@ class Regulariser:
                 shares = shares + self._absorbs * (self.D @ step)
         shrink = 1 / np.max(self.norms(shares) / self.radius, initial=1.0)
         # What rounding leaves over moves the conjugate by about coef·remainder.
-        left = remainder(coef, shares)
-        conjugate = self.quadratic(coef) + abs(float(coef @ left))
-        unexplained = np.abs(left - self.null @ (self.null.T @ left)).max() / (np.abs(u).max() or 1.0)
+        left, size = (
+            remainder(coef, shares),
+            (np.abs(u).max() + 1e-8 * self.Q.max() * np.abs(coef).max()) or 1.0,
+        )
+        conjugate = self.quadratic(coef) + abs(float(coef @ left)) + abs(float(left @ self.solve(left)))
+        unexplained = np.abs(left - self.null @ (self.null.T @ left)).max() / size
         return Split(coef, shares, float(shrink), shrink**2 * conjugate, float(unexplained))
 
     def quadratic_expression(self, a: Any) -> Any:

@@ -38,11 +38,14 @@ class _Lifted(Kernel):
     constant: float
 
     def __post_init__(self) -> None:
-        vars(self).update(strict=self.kernel.strict, precomputed=self.kernel.precomputed)
+        vars(self).update(precomputed=self.kernel.precomputed)
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         block = self.kernel.blocks(A, B, dtype)
         return lambda i, j: block(i, j) + self.constant
+
+    def features(self, X: Matrix) -> Matrix:
+        return side_by_side([np.full((X.shape[0], 1), self.constant), self.kernel.features(X)])
 
     def __str__(self) -> str:
         return f"{self.kernel} + 1" if self.constant else str(self.kernel)
@@ -101,7 +104,14 @@ class Separation(Model):
         """A candidate's λ = (intercept, coef); with a kernel, its expansion's coefficients."""
         size = self.lifted.space.size
         if self.kernel or not self.intercept or candidate.coef is None:
-            return vector(candidate.coef, size, "coef")
+            coef, given = vector(candidate.coef, size, "coef"), candidate.intercept
+            if coef is not None and given is not None:
+                implied = coef.sum() * self.intercept
+                if abs(given - implied) > 1e-9 * np.abs(coef).sum():
+                    raise ValueError(
+                        f"in this model these coefficients imply the intercept {implied:g}, not {given:g}"
+                    )
+            return coef
         coef = vector(candidate.coef, size - 1, "coef")
         return None if coef is None else vector(np.append(candidate.intercept or 0.0, coef), size, "coef")
 

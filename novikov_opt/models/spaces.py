@@ -20,7 +20,7 @@ from novikov_opt.models.regulariser import Regulariser, Split
 from novikov_opt.models.repair import ZERO, orthogonal
 from novikov_opt.terms.blocks import Blocks, matrix_of, product_with, symmetric_product
 from novikov_opt.terms.kernels import Kernel
-from novikov_opt.terms.penalties import Penalty
+from novikov_opt.terms.penalties import Penalty, Ridge
 
 
 class Image(NamedTuple):
@@ -114,8 +114,8 @@ def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:
 class KernelSpace:
     """f(x) = Σ βⱼK(x, xⱼ), with the penalty ½‖f‖² = ½ βᵀKβ."""
 
-    def __init__(self, data: Dataset, kernel: Kernel) -> None:
-        self.data, self.size, self.kernel = data, len(data), kernel
+    def __init__(self, data: Dataset, kernel: Kernel, intercept: bool = True) -> None:
+        self.data, self.size, self.kernel, self.intercept = data, len(data), kernel, intercept
         self.unpenalised = np.empty((len(data), 0))
 
     def blocks(self, dtype: Any = float) -> Blocks:
@@ -148,11 +148,19 @@ class KernelSpace:
         return Split(signed, np.empty(0), 1.0, image.penalty, 0.0), image
 
     def cancelling(self, signed: Array, split: Split, box: tuple[Array, Array]) -> Array | None:
-        """These multipliers if their u is zero. Under a strictly definite kernel, only equal rows cancel."""
-        if split.conjugate > 8 * EPS * (np.sqrt(np.abs(self.diagonal)) @ np.abs(signed)) ** 2:
+        """Multipliers near these whose u is zero, where equal rows or the kernel's own features show it.
+
+        A small ‖u‖² proves nothing, as a square keeps only half of the digits.
+        """
+        if split.conjugate > 1e-9 * (np.sqrt(np.abs(self.diagonal)) @ np.abs(signed)) ** 2:
             return None
-        left = np.abs(np.bincount(equal_rows(self.data.X), signed)).sum() if self.kernel.strict else 0
-        return signed if left <= ZERO * np.abs(signed).sum() else None
+        if np.abs(np.bincount(equal_rows(self.data.X), signed)).sum() <= ZERO * np.abs(signed).sum():
+            return signed
+        try:
+            listed = Dataset(self.kernel.features(self.data.X), self.data.y, self.data.weights)
+        except (ValueError, MemoryError):  # they are infinitely many, or too many
+            return None
+        return FeatureSpace(listed, Ridge(), self.intercept).cancelling(signed, split, box)
 
     def gram(self) -> Array:
         require_memory(3 * self.size**2, f"the Gram matrix of {self.size} rows")

@@ -70,7 +70,7 @@ class SVM(Model):
             raise ValueError("with a kernel there are no coefficients to penalise otherwise, or to constrain")
         else:
             kernel = kernel.fitted(data)
-            space = KernelSpace(data, kernel)
+            space = KernelSpace(data, kernel, self.intercept)
         custom = isinstance(self.loss, CustomLoss) or (kernel is None and bool(space.regulariser.custom))
         vars(self).update(C=C, kernel=kernel, space=space, custom=custom)
         vars(self).update(needs_conic=custom or self.constraints is not None)
@@ -125,12 +125,10 @@ class SVM(Model):
     def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
         coef = vector(candidate.coef, self.space.size, "coef")
         multipliers = vector(candidate.multipliers, len(self.data), "multipliers")
-        lower, image = NO_LOWER, None
+        lower, image, descent = NO_LOWER, None, None
         if self.needs_conic:
             if candidate.conic is not None:
-                lower, ray = conic.assess(self._conic, candidate)
-                if ray is not None:
-                    return lower, ray
+                lower, descent = conic.assess(self._conic, candidate)
             if coef is None and multipliers is not None and self.kernel is not None:
                 coef = self.data.signs * multipliers
         elif multipliers is not None:
@@ -141,7 +139,11 @@ class SVM(Model):
             return lower, NO_UPPER
         if image is None or not np.array_equal(image.coef, coef):
             image = self.space.image(coef)
-        return lower, self._upper(image, candidate.intercept, polish=candidate.conic is not None)
+        upper = self._upper(image, candidate.intercept, polish=candidate.conic is not None)
+        return (
+            lower,
+            descent if descent and upper.value < np.inf else upper,
+        )  # a ray needs a point to start from
 
     @cached_property
     def _conic(self) -> conic.Conic:
@@ -207,7 +209,7 @@ class SVM(Model):
         elif (given is None or polish) and isinstance(self.loss, PiecewiseLoss):
             # Under a large C, rows a hair inside the margin cost more than stretching the plane past them.
             hair = (safe < 1) & (safe > 1 - 1e-5)
-            if self.costs[hair] @ (1 - safe[hair]) > 1e-8 * value:
+            if self.costs[hair] @ (1 - safe[hair]) > 1e-8 * abs(value):
                 trial = (1 + 4 * EPS + rounding) / float(safe[hair].min())
                 if self.penalty_at(image, trial) + self.loss_at(trial * safe) < value:
                     stretch = trial
@@ -216,7 +218,7 @@ class SVM(Model):
         if self.loss.lower:  # a loss that can also rise with the margin
             value = max(value, self.penalty_at(image, stretch) + self.loss_at(stretch * (margins + rounding)))
         point = Candidate(coef=stretch * image.coef, intercept=stretch * b)
-        violation = conic.violation(self.constraints, point.coef, stretch * b) if self.constraints else 0.0
+        violation = conic.violation(self.constraints, point, self.data) if self.constraints else 0.0
         violation = max(violation, short if short >= 1 else 0.0)
         value = np.inf if violation > conic.FEASIBLE else value
         return Witness(value, point, {"primal_feasibility": violation}, short, work=stretch * margins)

@@ -45,7 +45,7 @@ def primal_form(model: "SVM") -> Form:
     def read() -> Candidate:
         coef = a.value
         if coef is not None and not isinstance(space, FeatureSpace):
-            coef = np.linalg.lstsq(X.T, coef)[0] if model.needs_conic else None
+            coef = np.linalg.lstsq(X.T, coef)[0] if model.needs_conic or rules[0].dual_value is None else None
         return Candidate(
             coef=coef,
             intercept=b.value if model.needs_conic else None,

@@ -88,7 +88,7 @@ def _(model: Fusion, lower: Witness, upper: Witness, **common: Any) -> FusionSol
         **common,
         **SVMSolution.fields(model.data, model.decision(point) if point else None, upper.work),
         names=model.names,
-        support=model.prior.selected(point.relevance) if point else np.zeros(model.size, bool),
+        support=model.selected(point) if point else np.zeros(model.size, bool),
         rule=model.prior.selection,
         links=model.links,
         order=Chain().layout(model.size, model.positions),

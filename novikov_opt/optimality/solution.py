@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from novikov_opt.data.arrays import Array
 from novikov_opt.decisions.base import Decision
 from novikov_opt.models.base import Candidate, Model, Witness
@@ -92,6 +94,7 @@ class DecisionSolution(Solution):
     decision: Decision | None
     margins: Any
     training_error: float
+    feature_names: tuple[str, ...] | None
 
     @staticmethod
     def fields(data: Any, decision: Decision | None, margins: Any) -> dict[str, Any]:
@@ -99,7 +102,12 @@ class DecisionSolution(Solution):
         if margins is not None:  # a score of zero is the negative class
             wrong = (margins < 0) | ((margins == 0) & (data.signs > 0))
             error = float(data.weights[wrong].sum() / data.weights.sum())
-        return {"decision": decision, "margins": margins, "training_error": error}
+        return {
+            "decision": decision,
+            "margins": margins,
+            "training_error": error,
+            "feature_names": data.feature_names,
+        }
 
     @property
     def coef(self) -> Any:
@@ -117,11 +125,21 @@ class DecisionSolution(Solution):
 
     def decision_function(self, X: Any) -> Array:
         """The score of each row, positive for the last class."""
-        return self._decision().decision_function(X)
+        return self._decision().decision_function(self._aligned(X))
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
-        return self._decision().predict(X)
+        return self._decision().predict(self._aligned(X))
+
+    def _aligned(self, X: Any) -> Any:
+        """A data frame's columns are matched by name."""
+        given = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+        if given is None or self.feature_names in (None, given):
+            return X
+        places = {name: place for place, name in enumerate(given)}
+        if missing := [name for name in self.feature_names or () if name not in places]:
+            raise ValueError(f"X has no column {missing[0]!r}, which the training data had")
+        return np.asarray(X)[:, [places[name] for name in self.feature_names or ()]]
 
     def _decision(self) -> Decision:
         if self.decision is None:

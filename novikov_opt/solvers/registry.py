@@ -113,7 +113,7 @@ def solve(
 def iterate(
     model: Model, solver: str | Solver = "auto", tol: float = 1e-6, start: Solution | Candidate | None = None
 ) -> Iterator[Any]:
-    """Step through a solver. Each step is a `Solution`: the best point so far, certified.
+    """Step through a solver. Each step is a `Solution`: the best point so far, or a perceptron's own.
 
     The solver's own latest point, which may be worse, is in `step.details["candidate"]`.
     """
@@ -145,6 +145,11 @@ def certify(model: Model, answer: Any, tol: float = 1e-6) -> Certificate:
     if model.searches:
         proved = model.assess(nested(model).point)
         lower, upper = (lower, proved[1]) if model.maximises else (proved[0], upper)
+    elif model.maximises and candidate.coef is None:  # a dual point is judged by its own value alone
+        upper = replace(model.assess(nested(model).point)[1], repaired=0.0)
+    elif upper.point and upper.basis == "stationarity" and upper.point.multipliers is None:
+        block = nested(model.svm_block(upper.point.relevance))  # type: ignore[attr-defined]
+        lower, upper = model.assess(replace(candidate, multipliers=block.multipliers))
     elif lower.point is None and upper.basis == "duality":
         lower = replace(borrowed_bound(model, nested, tol), repaired=0.0)
     return judge(model, lower, upper, tol, as_given=True)

@@ -21,6 +21,7 @@ def unit_free_prior(
     graph: Neighbours = Chain(),
     kernels: Sequence[Kernel] | None = None,
     groups: Sequence[Sequence[Any]] | None = None,
+    intercept: bool = True,
 ) -> Ordered:
     """The ordered prior with μ = selectivity/s and γ = coupling·s, where s is the plain SVM's mean aᵢ².
 
@@ -29,7 +30,7 @@ def unit_free_prior(
     """
     positive(selectivity, "the selectivity")
     positive(coupling, "the coupling", zero=True)
-    model = Fusion(data, C, kernels=kernels, groups=groups)
+    model = Fusion(data, C, kernels=kernels, groups=groups, intercept=intercept)
     plain = solve(model.svm_block(), warn=False)
     if plain.interrupted:
         raise KeyboardInterrupt

@@ -28,6 +28,8 @@ def band_stability(
     import pandas as pd
     from joblib import Parallel, delayed
 
+    if not isinstance(model, Fusion):
+        raise TypeError(f"bands come from a Fusion model, not from {model!r}")
     whole(resamples, "resamples")
     whole(shuffles, "shuffles")
     data, rng = model.data, np.random.default_rng(seed)

@@ -13,16 +13,15 @@ from novikov_opt.solvers.registry import solve
 __all__ = ["demyanov_bound", "fixed_run_length", "growing_run_length", "novikoff_bound"]
 
 
-def _margin(solution: SeparationSolution) -> float:
-    """The margin that the certificate proves, which is never above the true one."""
-    return max(0.0, -solution.certificate.upper)
-
-
 def novikoff_bound(separation: Separation | SeparationSolution) -> float:
     """D²/d₀², the most corrections in any order, from a model or its solution; ∞ if it is not separable."""
     if isinstance(separation, Separation):
         return _ratio(separation.radius, separation, ()) ** 2
-    return (separation.radius / margin) ** 2 if (margin := _margin(separation)) else inf
+    if separation.separable is False:
+        return inf
+    if separation.status != "optimal":
+        raise ValueError("the bound needs the best margin: give the model, or its optimal solution")
+    return (separation.radius / separation.objective) ** 2
 
 
 def _ratio(radius: float, model: Separation, removed: Any) -> float:

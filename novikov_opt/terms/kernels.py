@@ -9,7 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix, dense, positive, squared_norms
+from novikov_opt.data.arrays import (
+    Array,
+    Matrix,
+    checked_matrix,
+    dense,
+    positive,
+    side_by_side,
+    squared_norms,
+)
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.factor import require_semidefinite, require_symmetric, rounding_of
 from novikov_opt.data.machine import require_memory
@@ -24,7 +32,6 @@ WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
 class Kernel(ABC):
     """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns."""
 
-    strict = False  # whether its matrix on distinct rows is always positive definite
     precomputed = False
 
     @abstractmethod
@@ -66,6 +73,9 @@ class Kernel(ABC):
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return KernelSum((self, other)) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: int) -> "Kernel":
+        return self if other == 0 else NotImplemented  # so that `sum` works
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
         if isinstance(other, Kernel):
@@ -160,8 +170,6 @@ class Polynomial(Kernel):
 
 class _Radial(Kernel):
     """A function of the distance between two rows, which is 1 at distance 0."""
-
-    strict = True
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
@@ -300,13 +308,12 @@ class _Combination(Kernel):
 
 @dataclass(frozen=True)
 class KernelSum(_Combination):
-    @property
-    def strict(self) -> bool:  # type: ignore[override]
-        return any(part.strict for part in self.parts)
-
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         first, *others = (part.blocks(A, B, dtype) for part in self.parts)
         return lambda i, j: sum((block(i, j) for block in others), first(i, j))
+
+    def features(self, X: Matrix) -> Matrix:
+        return side_by_side([part.features(X) for part in self.parts])
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
@@ -314,10 +321,6 @@ class KernelSum(_Combination):
 
 @dataclass(frozen=True)
 class KernelProduct(_Combination):
-    @property
-    def strict(self) -> bool:  # type: ignore[override]
-        return all(part.strict for part in self.parts)
-
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         first, second = (part.blocks(A, B, dtype) for part in self.parts)
         return lambda i, j: first(i, j) * second(i, j)
@@ -332,7 +335,7 @@ class ScaledKernel(Kernel):
     kernel: Kernel
 
     def __post_init__(self) -> None:
-        vars(self).update(strict=self.kernel.strict, precomputed=self.kernel.precomputed)
+        vars(self).update(precomputed=self.kernel.precomputed)
 
     def fitted(self, data: Dataset) -> Kernel:
         return ScaledKernel(self.multiple, self.kernel.fitted(data))
@@ -340,6 +343,9 @@ class ScaledKernel(Kernel):
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         block = self.kernel.blocks(A, B, dtype)
         return lambda i, j: self.multiple * block(i, j)
+
+    def features(self, X: Matrix) -> Matrix:
+        return self.multiple**0.5 * self.kernel.features(X)
 
     def __str__(self) -> str:
         return f"{self.multiple:.4g} ({self.kernel})"
@@ -363,6 +369,9 @@ class OnColumns(Kernel):
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         columns = list(self.columns)
         return self.kernel.blocks(A[:, columns], B if self.precomputed else B[:, columns], dtype)
+
+    def features(self, X: Matrix) -> Matrix:
+        return self.kernel.features(X[:, list(self.columns)])
 
     def __str__(self) -> str:
         return f"[{self.kernel} on {len(self.columns)} columns]"

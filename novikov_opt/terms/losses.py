@@ -202,6 +202,8 @@ def convex_expression(function: Callable[[Any], Any], variable: Any, name: str) 
         raise ValueError(f"{name} is not convex by CVXPY's rules: {expression}")
     if any(other is not variable for other in expression.variables()):
         raise ValueError(f"{name} may use no variable but its argument")
+    if expression.parameters():
+        raise ValueError(f"{name} holds a Parameter, but a model is fixed; use `path` to vary it")
     return expression
 
 

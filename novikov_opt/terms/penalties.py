@@ -32,6 +32,9 @@ class Penalty:
     def __add__(self, other: "Penalty") -> "Penalty":
         return PenaltySum(self.terms + other.terms) if isinstance(other, Penalty) else NotImplemented
 
+    def __radd__(self, other: int) -> "Penalty":
+        return self if other == 0 else NotImplemented  # so that `sum` works
+
     def __mul__(self, multiple: float) -> "Penalty":
         multiple = positive(multiple, "a penalty's multiple", zero=True)
         return PenaltySum(tuple((multiple * weight, term) for weight, term in self.terms if multiple))
@@ -204,6 +207,8 @@ def column_groups(groups: Sequence[Sequence[Any]], data: Dataset) -> list[Array]
     """Groups of column numbers or names, as arrays of numbers."""
     if not len(groups) or any(np.ndim(group) != 1 or not len(group) for group in groups):
         raise ValueError("columns come in lists that are not empty, and groups as in [[0, 1], [2, 3, 4]]")
+    if any(isinstance(column, bool | np.bool_) for group in groups for column in group):
+        raise ValueError("columns are given by number or name; for a mask, pass np.flatnonzero(mask)")
     numbers: dict[Any, int] = {name: i for i, name in enumerate(data.names)}
     numbers |= {i: i for i in range(data.X.shape[1])}
     try:

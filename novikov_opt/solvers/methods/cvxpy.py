@@ -18,7 +18,7 @@ _OPTIONS: dict[str, tuple[tuple[str, ...], str | None, dict[str, Any]]] = {
     "CLARABEL": (("tol_gap_abs", "tol_gap_rel", "tol_feas"), "time_limit", {"accept_unknown": True}),
     "OSQP": (("eps_abs", "eps_rel"), "time_limit", {"max_iter": 20_000, "polishing": False}),
     "SCS": (("eps_abs", "eps_rel"), "time_limit_secs", {"max_iters": 20_000}),
-    "HIGHS": ((), "time_limit", {}),
+    "HIGHS": ((), "time_limit", {"qp_iteration_limit": 50_000}),  # its active sets can cycle
     "PIQP": (("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"), None, {}),
     "ECOS": (("abstol", "reltol", "feastol"), None, {}),
 }
@@ -96,6 +96,10 @@ class CVXPY(Solver):
                 abs(raw.obj_val) if name == "CLARABEL" and 0 < abs(raw.obj_val) < inf else size,
             )
             conic = (raw.x, raw.z) if model.needs_conic and name == "CLARABEL" else None
+            if conic and "unbounded" in found.status:  # a ray proves that only from a feasible point
+                raw = chain.solve_via_data(problem, data | {"c": 0 * data["c"]}, False, False, dict(options))
+                problem.unpack(chain.invert(raw, inverse))
+                point, conic = read(), (conic[0], raw.z)
             details = {**point.details, "options": options}
             yield replace(point, conic=conic, iterations=iterations, claim=found.status, details=details)
             if found.status == "user_limit" and name != "CLARABEL":
@@ -109,8 +113,11 @@ def _in_better_units(
 
     Its tolerances are absolute under 1, and it evens out scales by no more than 1e4.
     """
-    lengths = abs(data["A"]).max(0).toarray().ravel()
-    units = sparse.diags_array(1 / np.where(by_columns & (lengths > 1), lengths, 1))
+    A = sparse.coo_array(data["A"])
+    columns, sizes = A.col[A.data != 0], np.log(np.abs(A.data[A.data != 0]))
+    typical = np.bincount(columns, sizes, A.shape[1]) / np.maximum(np.bincount(columns, None, A.shape[1]), 1)
+    curved = data["P"].diagonal() > 0 if "P" in data else False  # such a variable cannot grow large
+    units = sparse.diags_array(np.exp(-np.where(curved & (typical < 0), 0, typical) * by_columns))
     scaled = data | {"A": sparse.csc_array(data["A"] @ units), "c": units @ data["c"] / size}
     if "P" in data:
         scaled["P"] = units @ data["P"] @ units / size

@@ -40,7 +40,7 @@ def candidate_of(model: Model, fitted: Any) -> Candidate:
         )
         coef = scattered(dense(fitted.dual_coef_).ravel(), support, len(data))
         multipliers = data.signs * coef
-    if getattr(svm or model, "kernel", None) is None:
+    if not (getattr(svm or model, "kernel", None) or getattr(model, "kernels", None)):
         if not hasattr(fitted, "coef_") and fitted.kernel != "precomputed":
             raise ValueError(f"it was fitted with the kernel {fitted.kernel!r}, and the model is linear")
         coef = dense(fitted.coef_).ravel() if hasattr(fitted, "coef_") else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from novikov_opt.solvers.protocol import Context, Solver
 class _Progress:
     """All that a run needs to go on where it stopped."""
 
+    key: tuple[Any, ...]  # what it is a run of
     state: State
     counts: Array
     passes: int = 0
@@ -35,7 +36,8 @@ class Perceptron(Solver):
     """Start at λ = 0, and wherever v·λ ≤ 0 add v to it, until a pass makes no correction.
 
     It seeks any separating plane and not the best, so separating is its success. The solution's `details`
-    hold `separated`, `corrections`, `errors`, `exhausted` and `passes`. Give the solution as `start` to resume.
+    hold `separated`, `corrections`, `errors`, `exhausted` and `passes`. To resume, give the solution as `start`
+    to the same solver on the same model.
 
     Attributes:
         order: "cyclic", "shuffled" anew each pass, or "greedy", which always takes the most violated point.
@@ -76,10 +78,22 @@ class Perceptron(Solver):
     def candidates(self, model: SVM | Separation, context: Context) -> Iterator[Candidate]:
         data, rows = model.data, np.flatnonzero(model.data.weights)
         size = len(data) if model.kernel else data.X.shape[1]
-        run = deepcopy(context.start and context.start.details.get("state"))
-        run = run or _Progress(State.zero(size, self.answer == "averaged"), np.zeros(len(data), np.int64))
-        if run.state.plane.shape != (size + 1,) or len(run.counts) != len(data):
-            raise ValueError("a perceptron resumes only on the model that it began on")
+        checksum = float(
+            np.sum((data.X @ np.cos(np.arange(data.X.shape[1])) + 1) * data.signs * (data.weights > 0))
+        )
+        key = (
+            data.X.shape,
+            checksum,
+            model.kernel,
+            model.intercept,
+            getattr(model, "C", None),
+            replace(self, passes=1, name=""),
+        )
+        run = context.start.details.get("state") if context.start else None
+        if run is not None and run.key == key:
+            run = deepcopy(run)
+        else:  # another run's plane is no sum of these rows' corrections
+            run = _Progress(key, State.zero(size, self.answer == "averaged"), np.zeros(len(data), np.int64))
         if model.kernel:
             block = model.kernel.blocks(data.X, model.kernel.points(data.X))
             lesson: Lesson = KernelLesson(run.state, block, data.signs, model.intercept)
@@ -128,7 +142,7 @@ class Perceptron(Solver):
             run.best, run.score = plane.copy(), score
 
     def _plane(self, run: _Progress) -> Array:
-        if self.answer == "averaged" and run.state.drift.size:
+        if self.answer == "averaged":
             return run.state.average
         return run.state.plane if run.best is None else run.best
 

@@ -52,18 +52,21 @@ class Decomposition:
         `noise` is the error in a kernel value. Rows firmly at a bound are set aside while the rest are
         solved by the same method, and are then brought up to date in one product.
         """
-        cache, size, kept = None, 1024, np.empty(0, int)
+        cache, largest, kept = None, 1024, np.empty(0, int)
         least, idle, rng = np.inf, 0, np.random.default_rng(0)
         while True:
             up, down, top, bottom = self.limits(rows)
-            spread, whole = top - bottom, len(rows) <= WHOLE
+            # While few rows have entered, a large working set would mostly go unused.
+            entered = np.count_nonzero(self.alpha[rows])
+            spread, size = top - bottom, int(min(largest, 128 + 2 * entered + len(rows) // 32))
+            whole = len(rows) <= min(WHOLE, 300 + 3 * entered)
             goal = max(accuracy, noise * float(np.linalg.norm(self.alpha)))
             least, idle = (spread, 0) if spread < 0.9 * least else (least, idle + 1)
             if spread <= goal or idle > (2 if whole else 100 + len(rows) // 50):
                 return
             yield spread
             if idle and idle % (20 + 3 * len(rows) // size) == 0:
-                size = min(2 * size, 2048)
+                largest = 2048
             active = (up >= bottom) | (down <= top)
             if whole:
                 self._optimise(rows, block, dtype, goal / 2)
@@ -153,7 +156,7 @@ class Decomposition:
 
 def _working_set(up: Array, down: Array, kept: Array, size: int) -> Array:
     """Some of the last set's free rows, and the steepest of the rest in each direction."""
-    half = (size - len(kept)) // 2
+    half = max(size - len(kept), size // 2) // 2
     up[kept] = down[kept] = -np.inf
     return np.unique(
         np.concatenate([kept, np.argpartition(-up, half)[:half], np.argpartition(-down, half)[:half]])

@@ -179,11 +179,7 @@ class Features:
 
     def solver(self, d: Array, rough: bool = False) -> Step:
         count, size = self.X.shape
-        if (
-            not self.careful
-            and size > (32 if self.definite else 500)
-            and (self.definite or self.terms.D is not None)
-        ):
+        if not self.careful and size > (32 if self.definite else 500):
             rows = (d[:count] < np.inf).nonzero()[0]
             if 0 < len(rows) < (1.3 if self.definite and count < 1.3 * size else 0.6) * size:
                 return self._by_rows(rows, d)
@@ -210,12 +206,13 @@ class Features:
     def _by_rows(self, rows: Array, d: Array) -> Step:
         """With few rows beside the features, eliminate a and solve for those rows' α."""
         count, D, Q, inverse = self.X.shape[0], self.terms.D, self._penalty(d), self.terms.solve
-        if D is not None:
+        if not self.definite:
+            Q = sparse.diags_array(Q) if Q.ndim == 1 else Q
             Q = Q + 1e-15 * (Q.max() or 1.0) * sparse.eye_array(Q.shape[0])
             Q = Q.diagonal() if sparse.issparse(Q) and Q.nnz == Q.shape[0] else Q
             inverse = factor(Q)
         X = self.X if len(rows) == count else compact(self.X, rows)
-        known = D is None and (len(rows) == count or "_gram" in vars(self))
+        known = self.definite and (len(rows) == count or "_gram" in vars(self))
         M = self._gram.take(rows, 0).take(rows, 1) if known else gram_of(X, Q, inverse)
         solve = _bordered(M, d[rows], self.intercept)
 
