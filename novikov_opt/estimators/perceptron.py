@@ -31,7 +31,7 @@ class PerceptronClassifier(Classifier):
         fit_intercept: Whether rows are lifted by the constant 1.
         random_state: For the shuffles.
         time_limit: Seconds for each two-class problem.
-        warm_start: Whether `fit` goes on from where it stopped, on data of the same shape.
+        warm_start: Whether `fit` goes on from where it stopped, on the same data.
         n_jobs: How many problems joblib solves at once.
     """
 
@@ -112,10 +112,7 @@ class _Resumed(PerceptronStream):
 
 
 def _solve(solver: Perceptron, auto: bool, time_limit: float | None, model: Separation, earlier: Any) -> Any:
-    rows, columns = model.data.X.shape
-    run = earlier and earlier.details["state"]
-    resumes = run and (len(run.counts), len(run.state.plane) - 1) == (rows, rows if model.kernel else columns)
-    solution = solved(model, solver=solver, time_limit=time_limit, start=earlier if resumes else None)
+    solution = solved(model, solver=solver, time_limit=time_limit, start=earlier)
     if auto and not solution.details["separated"] and solution.details["passes"]:
         # The average can still be wrong where the last plane is right.
         last = solved(model, solver=replace(solver, answer="last", passes=1), start=solution)

@@ -55,8 +55,10 @@ class Rule:
     def decision_function(self, X: Any) -> Array:
         """A score for each row, or with more than two classes a column of scores for each class."""
         scores = self.scores(X)
+        if len(self.classes) == 2:  # one score, or one for each class
+            return scores[:, 0] if scores.shape[1] == 1 else (scores[:, 1] - scores[:, 0]) / 2
         if not self.voting:
-            return scores[:, 0] if len(self.classes) == 2 else scores
+            return scores
         first, second = (np.eye(len(self.classes))[side] for side in np.triu_indices(len(self.classes), 1))
         votes, sums = (scores > 0) @ first + (scores <= 0) @ second, scores @ (first - second)
         return votes + sums / (3 * (np.abs(sums) + 1))  # under a third, so it never outweighs a vote

@@ -153,7 +153,7 @@ def violation(constraints: Callable[[Any, Any], Any], point: Candidate, data: Da
         broken, scales = [rule.residual for rule in rules], sizes()
         for _ in range(3):
             a.value = point.coef + rng.normal(size=a.size) / np.maximum(data.high - data.low, 1)
-            b.value = point.intercept + rng.normal()
+            b.value = (point.intercept or 0.0) + rng.normal()
             scales = list(map(np.maximum, scales, sizes()))
         worst = [np.max(np.abs(part) / (scale + 1e-300)) for part, scale in zip(broken, scales, strict=True)]
     return float(np.nan_to_num(worst, nan=np.inf).max(initial=0))

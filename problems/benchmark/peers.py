@@ -111,7 +111,7 @@ def linear_peers(X, y):
 def _measure(run, setting, seconds):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if seconds:
+        if seconds is not None:
             return timed(lambda: run(setting), seconds)[0]
         began = perf_counter()
         return run(setting), perf_counter() - began
@@ -138,7 +138,7 @@ def fastest(peers, model, optimum, worker, limit, seconds):
         for setting in settings:
             worker.call(_imports)
             try:  # one that is already far slower than the best is not waited for
-                answer, once = worker.call(_measure, run, setting, 0, timeout=min(limit, 2 * best + 1))
+                answer, once = worker.call(_measure, run, setting, None, timeout=min(limit, 2 * best + 1))
             except TimeoutError:
                 break
             except Exception as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Literal
 
@@ -27,6 +27,7 @@ class _Progress:
     passes: int = 0
     cursor: int = 0  # rows shown in this pass
     corrected: bool = False  # whether this pass has made a correction
+    answer: str = ""  # by which `best` was chosen
     best: Array | None = None
     score: tuple[float, ...] = (np.inf,)
 
@@ -37,7 +38,7 @@ class Perceptron(Solver):
 
     It seeks any separating plane and not the best, so separating is its success. The solution's `details`
     hold `separated`, `corrections`, `errors`, `exhausted` and `passes`. To resume, give the solution as `start`
-    to the same solver on the same model.
+    on the same model.
 
     Attributes:
         order: "cyclic", "shuffled" anew each pass, or "greedy", which always takes the most violated point.
@@ -78,20 +79,13 @@ class Perceptron(Solver):
     def candidates(self, model: SVM | Separation, context: Context) -> Iterator[Candidate]:
         data, rows = model.data, np.flatnonzero(model.data.weights)
         size = len(data) if model.kernel else data.X.shape[1]
-        checksum = float(
-            np.sum((data.X @ np.cos(np.arange(data.X.shape[1])) + 1) * data.signs * (data.weights > 0))
-        )
-        key = (
-            data.X.shape,
-            checksum,
-            model.kernel,
-            model.intercept,
-            getattr(model, "C", None),
-            replace(self, passes=1, name=""),
-        )
+        checksum = np.sum((data.X @ np.cos(np.arange(data.X.shape[1])) + 1) * data.signs * (data.weights > 0))
+        key = data.X.shape, f"{checksum:.9g}", model.kernel, model.intercept, getattr(model, "C", None)
         run = context.start.details.get("state") if context.start else None
-        if run is not None and run.key == key:
+        if run is not None and run.key == key and (run.state.drift.size or self.answer != "averaged"):
             run = deepcopy(run)
+            if run.answer != self.answer:
+                run.best, run.score = None, (np.inf,)
         else:  # another run's plane is no sum of these rows' corrections
             run = _Progress(key, State.zero(size, self.answer == "averaged"), np.zeros(len(data), np.int64))
         if model.kernel:
@@ -100,6 +94,7 @@ class Perceptron(Solver):
         else:
             lesson = Lesson(run.state, data.X, data.signs, model.intercept)
 
+        run.answer = self.answer
         budget, goal, reported = int(self.budget or NEVER), run.passes + self.passes, perf_counter()
         most = 1 if context.stepping else 2000 if model.kernel else NEVER
         order, settled = None, False

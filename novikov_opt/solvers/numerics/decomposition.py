@@ -57,8 +57,8 @@ class Decomposition:
         while True:
             up, down, top, bottom = self.limits(rows)
             # While few rows have entered, a large working set would mostly go unused.
-            entered = np.count_nonzero(self.alpha[rows])
-            spread, size = top - bottom, int(min(largest, 128 + 2 * entered + len(rows) // 32))
+            entered = int(np.count_nonzero(self.alpha[rows]))
+            spread, size = top - bottom, min(largest, 128 + 2 * entered + len(rows) // 32)
             whole = len(rows) <= min(WHOLE, 300 + 3 * entered)
             goal = max(accuracy, noise * float(np.linalg.norm(self.alpha)))
             least, idle = (spread, 0) if spread < 0.9 * least else (least, idle + 1)
