@@ -5,6 +5,8 @@ from functools import cache, update_wrapper
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LOADING = 0.25  # seconds, about
@@ -26,6 +28,7 @@ def compiled(loop: F) -> F:
         from numba import njit
 
         pays(_LOADING)
+        np.empty(30 << 17)  # once glibc has freed a large block, it reuses memory for smaller ones, unpaged
         scope = loop.__globals__
         called = {
             name: scope[name].machine_code()

@@ -47,9 +47,10 @@ parser.add_argument("--toy", action="store_true", help="tiny inputs, to see that
 options = parser.parse_args()
 
 size = 0.01 if options.toy else 1
+blas = next((pool["architecture"] for pool in threadpool_info() if "architecture" in pool), "?")
 installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
 print(
-    f"{platform.machine()}, {os.cpu_count()} cores, OpenBLAS for {threadpool_info()[0].get('architecture')};",
+    f"{platform.machine()}, {os.cpu_count()} cores, OpenBLAS for {blas};",
     end=" ",
 )
 print(

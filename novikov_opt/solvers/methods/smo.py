@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -55,8 +56,10 @@ class SMO(Solver):
         cheap = isinstance(svm.kernel, RBF) and stored(svm.data.X) < 400 * len(index)
         budget = 0.0 if cheap else 1e6 * self.cache_mb
 
+        single: Any = space.blocks(np.float32) if len(index) > 300 and 1e-20 < size < 1e20 else None
+
         def levelled(rows: np.ndarray, dtype: type, accuracy: float) -> Iterator[Candidate]:
-            block, noise = (space.exact, 2 * EPS) if dtype is np.float64 else (space.blocks(dtype), 3e-7)
+            block, noise = (space.exact, 2 * EPS) if dtype is np.float64 else (single, 3e-7)
             for spread in state.descend(rows, block, dtype, accuracy, noise * size):
                 placed = np.count_nonzero(state.alpha) / len(index)
                 done = 0.5 + np.log(spread / 2) / np.log(context.tol) if spread < 2 else min(placed, 0.5)
@@ -68,8 +71,8 @@ class SMO(Solver):
             if svm.intercept and abs(alpha.sum()) > 1e-12 * np.abs(alpha).sum():
                 alpha = balanced(alpha)
             state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), budget, steps)
-            state.refresh(everything, space.exact)
-            rough = len(index) > 300 and 1e-20 < size < 1e20
+            rough = single is not None
+            state.refresh(everything, single or space.exact)
             if rough:
                 try:
                     yield from levelled(everything, np.float32, 2e-3)

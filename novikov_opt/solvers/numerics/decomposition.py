@@ -120,7 +120,7 @@ class Decomposition:
                 raise IllConditioned
             offset = part.slopes(Point(np.zeros(1), self.alpha[rows])) - self.slopes[rows]
             part = replace(part, system=replace(part.system, offset=offset))
-            self._accept(rows, part, by_pivots(part, self.alpha[rows], len(rows), 3e9))
+            self._accept(rows, part, by_pivots(part, self.alpha[rows], 3e9))
         return self.alpha[rows] - before
 
     def near(self, distance: float) -> Array:
@@ -146,7 +146,7 @@ class Decomposition:
         part = self._part(rows, matrix_of(block, self.index[rows]), self._scores(rows, block, held))
         self.slopes[rows] = part.slopes(Point(np.zeros(1), alpha))
         if (free := int(part.free(alpha).sum())) < 700:
-            return self._accept(rows, part, by_pivots(part, alpha, len(rows), 1e9))
+            return self._accept(rows, part, by_pivots(part, alpha, 1e9))
         if self._by_pairs(rows, part, accuracy, 20 * free):
             return True
         return self._accept(

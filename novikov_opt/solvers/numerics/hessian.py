@@ -13,7 +13,7 @@ def compact(X: Matrix, rows: Array | None = None) -> Matrix:
     if not sparse.issparse(X):
         return X if rows is None else X.take(rows, 0)
     X = X if rows is None else X[rows]
-    return X.toarray() if X.shape[0] * X.shape[1] < min(3e4 + 3 * X.nnz, 3e5) else X
+    return X.toarray() if X.shape[0] * X.shape[1] < min(3e4 + 3 * X.nnz, 2e6) else X
 
 
 def add_rows(total: Array, X: Matrix, weights: Array) -> None:

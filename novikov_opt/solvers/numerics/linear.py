@@ -137,7 +137,7 @@ def _finished(program: Program, point: Point, *, warm: bool = False) -> Point | 
         # A row that is tied on the margin and content at its bound is left alone, as there can be very many.
         band |= wrong | _nearest(np.where(np.abs(slopes) < SLACK, 1e100, slopes), size + 100)
         if np.count_nonzero(band) > 6 * size + 2000 or not (
-            found := _pivoted(program, point, band, 20 * size**3 + 1e7)
+            found := _pivoted(program, point, band, (4 if warm else 20) * size**3 + 1e7)
         ):
             return None
         point = found
@@ -148,9 +148,10 @@ def _pivoted(program: Program, point: Point, band: Array, work: float) -> Point 
     """The optimum with the rows outside the band held where they are."""
     rows, alpha = band.nonzero()[0], point.alpha.copy()
     part = program if len(rows) == len(band) else program.restricted(rows, alpha)
-    if part is None or not (
-        found := by_pivots(replace(part, system=part.system.on_gram()), alpha[rows], part.system.size, work)
-    ):
+    if part is None:
+        return None
+    gram = part.system.on_gram(factored=len(rows) > 2 * part.system.size)
+    if not (found := by_pivots(replace(part, system=gram), alpha[rows], work)):
         return None
     found = Point(part.system.point(found.alpha, found.z[0]), found.alpha)
     if part.misplaced(found.alpha, part.slopes(found)).any():  # the Gram matrix has lost digits

@@ -2,61 +2,64 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.data.arrays import Array, squared_norms
 from novikov_opt.data.compiled import compiled
 from novikov_opt.solvers.numerics.program import Point, Program
 
 
-def by_pivots(program: Program, alpha: Array, rank: int, work: float) -> Point | None:
-    """The exact optimum from any α in the box, or None if that takes more than `work` multiplications.
-
-    `rank` bounds the rank of the Gram matrix.
-    """
+def by_pivots(program: Program, alpha: Array, work: float) -> Point | None:
+    """The exact optimum from any α in the box, or None if that takes more than `work` multiplications."""
     system, alpha, low, high = program.system, alpha.copy(), program.low, program.high
-    K = system.K + np.diag(program.curvature) if program.curvature.any() else system.K
-    most = len(K) if K is not system.K else min(len(K), rank + 40)
+    K, count = system.K, len(alpha)
+    diagonal = (squared_norms(K) if system.factored else K.diagonal()) + program.curvature
+    most = count if program.curvature.any() else min(count, K.shape[1] + 40)
     room = np.minimum(alpha - low, high - alpha)
-    first = np.argsort(-room)[: np.count_nonzero(room)]
+    first = room.nonzero()[0]
     # As Σα is fixed, a constant added to K changes nothing, but it lets one more row be free.
-    lift = float(np.sqrt(np.abs(K.diagonal())).sum() / len(K)) ** 2 + 1e-100 if system.intercept else 0.0
-    slopes, U = program.target - system.offset, np.empty((most + 4, most))
-    level = _pivot(K, slopes, alpha, low, high, first, U, lift, float(system.balance), float(work))
+    lift = float(np.sqrt(np.abs(diagonal)).sum() / count) ** 2 + 1e-100 if system.intercept else 0.0
+    rows = np.array([program.target - system.offset, low, high, program.curvature, diagonal])
+    first, U = first[np.argsort(-room[first])], np.empty((most + 4, most))
+    level = _pivot(K, system.factored, rows, alpha, first, U, lift, float(system.balance), float(work))
     return None if np.isnan(level) else Point(np.array([level]), alpha)
 
 
 @compiled
 def _pivot(
     K: Array,
-    slopes: Array,
+    factored: bool,
+    rows: Array,
     alpha: Array,
-    low: Array,
-    high: Array,
     first: Array,
     U: Array,
     lift: float,
     balance: float,
     work: float,
 ) -> float:
-    """Return the level of the free rows' slopes, which is the intercept, or NaN. `slopes` are those at α = 0.
+    """Return the level of the free rows' slopes, which is the intercept, or NaN.
 
     Newton steps on the free rows stop at the first bound that they meet, and that row leaves. After a whole
     step, the steepest other rows enter. UᵀU = K + lift on the free rows, Uᵀy = slopes and Uᵀw = 1.
     The last four rows of U hold y, w and room to work.
     """
-    count, most = len(alpha), U.shape[1]
+    count, most, moves = len(alpha), U.shape[1], np.zeros(K.shape[1])
+    slopes, low, high, curvature, diagonal = rows[0], rows[1], rows[2], rows[3], rows[4]  # slopes at α = 0
     y, w, step, column = U[most], U[most + 1], U[most + 2], U[most + 3]
     free, is_free, known, steep = np.zeros(most, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
 
     size, level, moved, opening, scale = 0, 0.0, True, True, 0.0
     for j in range(count):
-        scale += K[j, j] / count
+        scale += diagonal[j] / count
     while work > 0:
         short, mass = balance, 0.0
         for j in range(count):
             short, mass, change, line = short - alpha[j], mass + abs(alpha[j]), alpha[j] - known[j], K[j]
-            for k in range(count if change else 0):
-                slopes[k] -= change * line[k]
-            known[j] = alpha[j]
+            for k in range(len(moves) if change else 0):
+                moves[k] += change * line[k]
+            slopes[j], known[j] = slopes[j] - curvature[j] * change, alpha[j]
+        for j in range(count):
+            slopes[j] -= _row_dot(K, j, moves) if factored else moves[j]
+        for k in range(len(moves)):
+            moves[k] = 0
         short = short if lift and abs(short) > 1e-14 * mass else 0.0
         for i in range(size):
             y[i] = slopes[free[i]]
@@ -78,16 +81,18 @@ def _pivot(
             if opening and len(first):  # dependent rows stay out, wherever they are in their boxes
                 j, least = first[entrant], 1e-9
             else:
+                top = np.int64(0)  # with its place in its last bits, the largest is found by a vector loop
                 for k in range(count):
-                    j = k if steep[k] > steep[j] else j
+                    top = max(top, (np.float64(steep[k]).view(np.int64) & ~0xFFFF) | k)
+                j = int(top & 0xFFFF)
                 if steep[j] <= tolerance:
                     break
             steep[j] = 0
             if is_free[j] or size == most:
                 continue
             for i in range(size):
-                column[i] = K[j, free[i]] + lift
-            if _enter(U, size, K[j, j] + lift, slopes[j], least):
+                column[i] = (_row_dot(K, free[i], K[j]) if factored else K[j, free[i]]) + lift
+            if _enter(U, size, diagonal[j] + lift, slopes[j], least):
                 free[size], is_free[j], size = j, 1, size + 1
 
         moved, opening, work = False, False, work - count * (size + 30)
@@ -158,6 +163,14 @@ def _forward(U: Array, v: Array, size: int) -> None:
         v[i] = value = v[i] / U[i, i]
         for k in range(np.uint64(i + 1), np.uint64(size)):  # unsigned: no test for negative indices
             v[k] -= value * U[i, k]
+
+
+@compiled
+def _row_dot(M: Array, j: int, v: Array) -> float:
+    total = 0.0
+    for k in range(len(v)):
+        total += M[np.uint64(j), k] * v[k]
+    return total
 
 
 @compiled

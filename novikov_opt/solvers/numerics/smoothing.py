@@ -30,11 +30,13 @@ class Smoothed:
         d = np.where(corner, width / (program.high - program.low), program.curvature)
         self.wanted = corner * (program.low + program.high) / 2 + self.shortfall / d  # α, but for its box
         self.alpha = np.minimum(np.maximum(self.wanted, program.low), program.high)
+        force, known = system.pull, 0.0
         for _ in range(3 if if_easy else 50):
             curved = self.wanted == self.alpha
             # Part of the last Hessian stays, to hold back the directions that few of these rows see.
             self.hessian = system.hessian(np.where(curved, d, np.inf), rough) + 0.1 * rough * self.hessian
-            move = factor(self.hessian)(system.descent(self.z, self.alpha))
+            force, known = force - system.pull + system.force(self.alpha - known), self.alpha  # few α change
+            move = factor(self.hessian)(force - np.append(system.terms.times(self.z[:-1]), 0))
             shift = system.scores(move)
             step = self._search(move, shift, shift / d)
             yield Point(self.z, self.alpha)

@@ -29,16 +29,11 @@ class Gram:
     intercept: bool
     balance: float = 0.0
     offset: Any = 0.0
+    factored: bool = False  # whether `K` holds V, with K = VVᵀ; only pivots take that
     size = 1
-    definite = True
 
     def scores(self, z: Array, alpha: Array) -> Array:
         return self.K @ alpha + (self.offset + z[0])
-
-    def restricted(self, rows: Array, held: Array) -> "Gram":
-        """The system of some rows, with the others at their α in `held`, which is zero on these."""
-        offset = (self.K @ held + self.offset)[rows]
-        return Gram(self.K.take(rows, 0).take(rows, 1), self.intercept, self.balance - held.sum(), offset)
 
     def solver(self, d: Array, rough: bool = False) -> Step:
         rows = (d < np.inf).nonzero()[0]
@@ -111,9 +106,12 @@ class Features:
     def _gram(self) -> Array:
         return gram_of(self.X, self.terms.Q, self.terms.solve)
 
-    def on_gram(self) -> Gram:
+    def on_gram(self, *, factored: bool = False) -> Gram:
         """The same system in α alone, for a definite penalty."""
         offset = self.X @ self.terms.solve(self.pull[:-1]) if self.pull.any() else 0.0
+        if factored and self.terms.R is None:
+            rows = dense(self.X) if np.all(self.terms.Q == 1) else dense(self.X) * self.terms.Q**-0.5
+            return Gram(np.ascontiguousarray(rows), self.intercept, self.balance, offset, factored)
         return Gram(self._gram, self.intercept, self.balance, offset)
 
     def point(self, alpha: Array, b: float) -> Array:
