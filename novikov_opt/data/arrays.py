@@ -11,7 +11,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`
 
 EPS = float(np.finfo(float).eps)
-LARGEST = 1e100  # squares of larger values, and sums of those, overflow
+HUGE = 1e100  # squares of larger values, and sums of those, overflow
 
 
 def as_matrix(X: Any, name: str = "X") -> Matrix:
@@ -54,12 +54,12 @@ def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
         folded = X[:end].reshape(-1, fold * columns)
         low = np.concatenate([folded.min(0).reshape(fold, -1), X[end:]]).min(0)
         high = np.concatenate([folded.max(0).reshape(fold, -1), X[end:]]).max(0)
-    if not (high.max() < LARGEST and low.min() > -LARGEST):
+    if not (high.max() < HUGE and low.min() > -HUGE):
         cells = sparse.coo_array(X)
-        k = np.argmin(np.abs(cells.data) < LARGEST)
+        k = np.argmin(np.abs(cells.data) < HUGE)
         raise ValueError(
             f"{name} holds {str(cells.data[k]).replace('nan', 'NaN')} at row {cells.row[k]}, "
-            f"column {cells.col[k]} (counted from 0); every value must be finite and under {LARGEST:g}"
+            f"column {cells.col[k]} (counted from 0); every value must be finite and under {HUGE:g}"
         )
     return low, high
 
@@ -70,7 +70,7 @@ def _tally(seen: Array, columns: Array, values: Array) -> None:
     for k in range(len(values)):
         i, value = (
             np.uint64(columns[k]),
-            values[k] if values[k] < LARGEST else LARGEST,
+            values[k] if values[k] < HUGE else HUGE,
         )  # NaN counts as too large
         seen[i, 0], seen[i, 1], seen[i, 2] = min(seen[i, 0], value), max(seen[i, 1], value), seen[i, 2] + 1
 

@@ -15,6 +15,9 @@ from novikov_opt.data.machine import own_threads
 Solve: TypeAlias = Callable[[Array], Array]
 
 
+LARGEST = 10_000  # the side of a dense matrix that is factored at each step
+
+
 def factor(M: Matrix) -> Solve:
     """The map r ↦ M⁻¹r, for M dense, sparse, or a vector that stands for a diagonal.
 

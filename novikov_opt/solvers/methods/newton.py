@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from novikov_opt.data.arrays import Array
+from novikov_opt.data.factor import LARGEST
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
@@ -24,8 +25,6 @@ from novikov_opt.solvers.numerics.program import (
 )
 from novikov_opt.solvers.numerics.systems import Features
 from novikov_opt.solvers.protocol import Context, Solver
-
-LARGEST = 15_000  # the side of the matrix that each step factors
 
 
 @dataclass(frozen=True)

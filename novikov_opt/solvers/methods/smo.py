@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from novikov_opt.data.arrays import EPS, equal_rows, positive, stored
+from novikov_opt.data.arrays import EPS, Array, equal_rows, positive, stored
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.repair import balanced
 from novikov_opt.models.spaces import KernelSpace
@@ -47,23 +47,24 @@ class SMO(Solver):
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
-        space = svm.space
         if svm.hard and (conflict := _conflict(svm)):
             yield conflict
-        index, size, steps = np.arange(len(svm.data))[svm.live], float(space.diagonal[svm.live].max()), 0
-        everything, factored = np.arange(len(index)), False
-        # Such rows are computed again faster than new memory is touched.
+        space, index = svm.space, np.arange(len(svm.data))[svm.live]
+        everything, size, steps = np.arange(len(index)), float(space.diagonal[index].max()), 0
+        single: Any = space.blocks(np.float32) if len(index) > 300 and 1e-20 < size < 1e20 else None
+        # Short RBF rows are computed again faster than new memory is touched.
         cheap = isinstance(svm.kernel, RBF) and stored(svm.data.X) < 400 * len(index)
         budget = 0.0 if cheap else 1e6 * self.cache_mb
+        by_factor = _by_factor(svm, space, context)  # tried once, at the first sign of trouble
 
-        single: Any = space.blocks(np.float32) if len(index) > 300 and 1e-20 < size < 1e20 else None
-
-        def levelled(rows: np.ndarray, dtype: type, accuracy: float) -> Iterator[Candidate]:
+        def levelled(rows: Array, dtype: type, accuracy: float) -> Iterator[Candidate]:
             block, noise = (space.exact, 2 * EPS) if dtype is np.float64 else (single, 3e-7)
             for spread in state.descend(rows, block, dtype, accuracy, noise * size):
                 placed = np.count_nonzero(state.alpha) / len(index)
                 done = 0.5 + np.log(spread / 2) / np.log(context.tol) if spread < 2 else min(placed, 0.5)
                 yield candidate_at(svm, None, state.alpha, iterations=state.steps, progress=float(done))
+                if state.steps > 20 * len(index) + 100_000:
+                    yield from by_factor
 
         for program in bounded(svm, program_of(svm, None), size):
             alpha = start_of(svm, program, context.start)
@@ -71,15 +72,15 @@ class SMO(Solver):
             if svm.intercept and abs(alpha.sum()) > 1e-12 * np.abs(alpha).sum():
                 alpha = balanced(alpha)
             state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), budget, steps)
-            rough = single is not None
             state.refresh(everything, single or space.exact)
-            if rough:
-                try:
+            rough = single is not None
+            try:
+                if rough:
                     yield from levelled(everything, np.float32, 2e-3)
-                except IllConditioned:
-                    rough, factored = False, True
-                    yield from _by_factor(svm, space, context)
-                    state.refresh(everything, space.exact)
+            except IllConditioned:
+                rough = False
+                yield from by_factor
+                state.refresh(everything, space.exact)
             for accuracy in (context.tol / 4, context.tol / 4, context.tol / 100, 1e-12):
                 if not rough:
                     yield from levelled(everything, np.float64, 1e3 * accuracy)
@@ -89,15 +90,12 @@ class SMO(Solver):
                     yield from levelled(rows, np.float64, accuracy)
                 steps, rough = state.steps, False
                 yield candidate_at(svm, None, state.alpha, iterations=steps, claim="solved")
-                if svm.hard and is_capped(program, state.alpha) and program.high.max() * size < 1e7:
-                    break
-                if not factored:
-                    factored = True
-                    yield from _by_factor(svm, space, context)
-                if svm.hard and is_capped(program, state.alpha) and program.high.max() * size < 1e15:
+                if not svm.hard or program.high.max() * size > 1e7:
+                    yield from by_factor
+                if svm.hard and is_capped(program, state.alpha):
                     break
                 state.refresh(everything, space.exact)
-            else:
+            if not (svm.hard and is_capped(program, state.alpha) and program.high.max() * size < 1e15):
                 return
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from novikov_opt.data.factor import LARGEST
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import primal_of
@@ -31,7 +32,7 @@ class SmoothNewton(Solver):
             or not space.regulariser.definite
         ):
             return "it needs a positive definite quadratic penalty, and no kernel"
-        return None if min(svm.data.X.shape) <= 15_000 else "it needs at most 15,000 rows or features"
+        return None if min(svm.data.X.shape) <= LARGEST else f"it needs at most {LARGEST:,} rows or features"
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)

@@ -58,7 +58,7 @@ def weighted_gram(X: Matrix, d: Array, slack: float) -> Array:
         source = (dense(X[part]), np.arange(len(part)), d[part]) if sparse.issparse(X) else (X, part, d)
         V = np.empty((len(part), size), np.float32 if slack and size > 32 else float)
         if sooner(_scale, V.size)(V, *source) > 1e7 * slack and V.dtype == np.float32:
-            _scale(V := V.astype(float), *source)
+            _scale(V := np.empty(V.shape), *source)
         H += V.T @ V
     return H
 

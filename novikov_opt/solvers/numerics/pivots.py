@@ -95,7 +95,7 @@ def _pivot(
             if _enter(U, size, diagonal[j] + lift, slopes[j], least):
                 free[size], is_free[j], size = j, 1, size + 1
 
-        moved, opening, work = False, False, work - count * (size + 30)
+        moved, opening, work = False, False, work - count * ((len(moves) if factored else size) + 30)
         while size:
             level = (_dot(w[:size], y[:size]) - short) / _dot(w[:size], w[:size]) if lift else 0.0
             if lift and size == 1 and not short:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms
-from novikov_opt.data.factor import factor, inverse_from
+from novikov_opt.data.factor import LARGEST, factor, inverse_from
 from novikov_opt.models.regulariser import Regulariser
 from novikov_opt.models.spaces import gram_of
 from novikov_opt.solvers.numerics.hessian import add_rows, compact, weighted_gram
@@ -37,8 +37,7 @@ class Gram:
 
     def solver(self, d: Array, rough: bool = False) -> Step:
         rows = (d < np.inf).nonzero()[0]
-        M = self.K.copy() if len(rows) == len(d) else self.K.take(rows, 0).take(rows, 1)
-        solve = _bordered(M, d[rows], self.intercept)
+        solve = _bordered(_square(self.K, rows), d[rows], self.intercept)
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:
             change = np.zeros(len(d))
@@ -49,6 +48,11 @@ class Gram:
 
     def is_stationary(self, z: Array, alpha: Array) -> bool:
         return not self.intercept or abs(alpha.sum() - self.balance) <= 1e-11 * np.abs(alpha).sum()
+
+
+def _square(K: Array, rows: Array) -> Array:
+    """A copy of K on these rows and columns."""
+    return K.copy() if len(rows) == len(K) else K.take(rows, 0).take(rows, 1)
 
 
 def _bordered(M: Array, d: Array, intercept: bool) -> Callable[[Array, float], tuple[Array, float]]:
@@ -179,7 +183,7 @@ class Features:
         count, size = self.X.shape
         if not self.careful and size > (32 if self.definite else 500):
             rows = (d[:count] < np.inf).nonzero()[0]
-            if 0 < len(rows) < (1.3 if self.definite and count < 1.3 * size else 0.6) * size:
+            if size > LARGEST or len(rows) < (1.3 if self.definite and count < 1.3 * size else 0.6) * size:
                 return self._by_rows(rows, d)
         solve, weights = self._by_qr(d) if self.careful else factor(self.hessian(d, rough)), 1 / d
 
@@ -211,7 +215,7 @@ class Features:
             inverse = factor(Q)
         X = self.X if len(rows) == count else compact(self.X, rows)
         known = self.definite and (len(rows) == count or "_gram" in vars(self))
-        M = self._gram.take(rows, 0).take(rows, 1) if known else gram_of(X, Q, inverse)
+        M = _square(self._gram, rows) if known else gram_of(X, Q, inverse) if len(rows) else np.empty((0, 0))
         solve = _bordered(M, d[rows], self.intercept)
 
         def step(z: Array, alpha: Array, rhs: Array) -> tuple[Array, Array]:
