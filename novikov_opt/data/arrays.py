@@ -28,7 +28,8 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
     if values.dtype.kind in "cmM":
         raise ValueError(f"{name} must hold real numbers, not {values.dtype}")
     if is_sparse:
-        matrix = sparse.csr_array(values, dtype=float)
+        ready = isinstance(values, sparse.csr_array) and values.dtype == float
+        matrix = values if ready else sparse.csr_array(values, dtype=float)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()

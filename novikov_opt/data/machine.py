@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_inside = threading.local()
+
 
 def free_memory() -> float:
     """Bytes that this process may still take, under its own limit and its container's."""
@@ -57,7 +59,7 @@ def own_threads() -> Iterator[int]:
                 library.set_num_threads(1)
         _Lease.users += 1
     try:
-        yield min(_Lease.counts, default=os.cpu_count() or 1)
+        yield min(_Lease.counts or [os.cpu_count() or 1])
     finally:
         with _Lease.lock:
             _Lease.users -= 1
@@ -76,11 +78,17 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
     queue = iter(pieces)
 
     def drain() -> None:
+        _inside.busy = True
+        try:
+            for piece in queue:
+                work(piece)
+        finally:
+            _inside.busy = False
+
+    if len(pieces) < 2 or getattr(_inside, "busy", False):  # work within work already has every core
         for piece in queue:
             work(piece)
-
-    if len(pieces) < 2:
-        return drain()
+        return
     with own_threads() as cores:
         helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores, len(pieces)) - 1)]
         try:

@@ -11,6 +11,7 @@ from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, solved, start_from
 from novikov_opt.estimators.rule import PairExpansions, Rule
+from novikov_opt.estimators.shared_kernel import SharedKernel
 from novikov_opt.models.svm import SVM
 from novikov_opt.terms.losses import CustomLoss, Hinge
 from novikov_opt.terms.penalties import Ridge
@@ -108,7 +109,7 @@ class SVMClassifier(Classifier):
             self._fit_pairs(work, data, members)
         else:
             problems = against_the_rest(data)
-            solutions = self._solve_all(work, {name: (part, None) for name, part in problems.items()})
+            solutions = self._solve_all(work, {name: (part, None, None) for name, part in problems.items()})
             parts = zip(solutions, problems.values(), strict=True)
             self._keep_support(np.array([self._signed(s, part.signs) for s, part in parts]), data, members)
             self.rule_ = rule_of(self.classes_, [solution.decision for solution in solutions])
@@ -120,7 +121,11 @@ class SVMClassifier(Classifier):
         pairs = {
             (i, j): np.flatnonzero(members[i] | members[j]) for i, j in combinations(range(len(labels)), 2)
         }
-        problems = {f"{labels[j]!r} against {labels[i]!r}": (data, rows) for (i, j), rows in pairs.items()}
+        # A hard margin's proof of infeasibility looks at the rows themselves.
+        shared = SharedKernel(kernel, data.X) if kernel and (kernel.precomputed or np.inf > self.C) else None
+        problems = {
+            f"{labels[j]!r} against {labels[i]!r}": (data, rows, shared) for (i, j), rows in pairs.items()
+        }
         tuned = self.solver == "auto" and kernel is not None and not isinstance(self.loss, CustomLoss)
         solutions = self._solve_all(work, problems, small=tuned and max(map(len, pairs.values())) <= _SMALL)
         # A model's score is positive for its last class, and LIBSVM's for the first of a pair.
@@ -162,11 +167,15 @@ class SVMClassifier(Classifier):
         return self.rule_.decision_function(rows)
 
 
-def _solve(terms: dict[str, Any], options: dict[str, Any], problem: tuple[Dataset, Any], earlier: Any) -> Any:
-    data, rows = problem
-    if rows is not None and terms["kernel"] and terms["kernel"].precomputed:
-        data = Dataset(data.X[np.ix_(rows, rows)], data.y[rows], data.weights[rows])
+def _solve(
+    terms: dict[str, Any], options: dict[str, Any], problem: tuple[Dataset, Any, Any], earlier: Any
+) -> Any:
+    data, rows, shared = problem
+    if shared:
+        data, terms = Dataset(rows[:, None], data.y[rows], data.weights[rows]), terms | {"kernel": shared}
     elif rows is not None:
         data = data.take(rows)
     model = SVM(data, **terms)
-    return solved(model, start=start_from(earlier, coef=model.space.size, multipliers=len(data)), **options)
+    start = start_from(earlier, coef=model.space.size, multipliers=len(data))
+    solution = solved(model, start=start, **options)
+    return shared.in_real_terms(solution) if shared else solution

@@ -91,13 +91,11 @@ class SVM(Model):
     @cached_property
     def box(self) -> tuple[Array, Array]:
         """The bounds on the signed multipliers gλ."""
-        costs, signs = self.costs, self.data.signs
-        with np.errstate(invalid="ignore"):
-            ends = [
-                signs * costs * end if end else np.zeros(len(costs))
-                for end in (self.loss.lower, self.loss.upper)
-            ]
-        return np.fmin(np.fmin(*ends), 0), np.fmax(np.fmax(*ends), 0)
+        lower, upper, is_positive = self.loss.lower, self.loss.upper, self.data.signs > 0
+        least, most = (
+            np.where(self.costs > 0, end, 0) * self.costs if end else 0.0 for end in (lower, upper)
+        )
+        return np.where(is_positive, least, -most), np.where(is_positive, most, -least)
 
     @cached_property
     def live(self) -> Any:

@@ -17,6 +17,7 @@ from novikov_opt.data.arrays import (
     positive,
     side_by_side,
     squared_norms,
+    stored,
 )
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.factor import require_semidefinite, require_symmetric, rounding_of
@@ -51,6 +52,10 @@ class Kernel(ABC):
         block = self.blocks(X, self.points(X))
         pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] // 64 + 1)
         return np.concatenate([block(piece, piece).diagonal() for piece in pieces])
+
+    def is_cheap(self, X: Matrix) -> bool:
+        """Whether its values on X are computed again faster than new memory for them is touched."""
+        return False
 
     def points(self, X: Matrix) -> Matrix:
         """What stands for the training rows in a kernel expansion."""
@@ -186,6 +191,9 @@ class RBF(_Radial):
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         return radial(A, B, -float(self.gamma) / np.log(2), dtype, power_of_two)
+
+    def is_cheap(self, X: Matrix) -> bool:
+        return stored(X) < 400 * X.shape[0]
 
     def __str__(self) -> str:
         return f"exp(−{_shown(self.gamma)} ‖x − y‖²)"

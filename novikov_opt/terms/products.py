@@ -50,7 +50,11 @@ def _aligned(rows: int, columns: int, dtype: Any) -> Array:
 
 
 def _rows(X: Matrix, index: Index) -> Matrix:
-    return X[index] if isinstance(index, slice) or sparse.issparse(X) else X.take(index, 0)
+    if isinstance(index, slice) or sparse.issparse(X):
+        return X[index]
+    if len(index) > 64 and index[-1] - index[0] == len(index) - 1 and np.all(index[1:] > index[:-1]):
+        return X[index[0] : index[-1] + 1]  # a run of rows needs no copy
+    return X.take(index, 0)
 
 
 @compiled

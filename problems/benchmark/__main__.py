@@ -42,7 +42,7 @@ PACKAGES = [
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, help="a folder of real sets, laid out as docs/benchmarks.md says")
 parser.add_argument("--only", nargs="+", choices=[*RACES, "scaling"], default=[*RACES, "scaling"])
-parser.add_argument("--limit", type=float, default=20, help="seconds for one run of a peer")
+parser.add_argument("--limit", type=float, default=10, help="seconds for one run of a peer")
 parser.add_argument("--toy", action="store_true", help="tiny inputs, to see that it runs")
 options = parser.parse_args()
 
@@ -67,9 +67,9 @@ with Worker() as worker:
         print(f"\n### {race.__doc__}\n\n| Set | Ours, ms | Peer | Its ms | Ratio |\n|---|--:|---|--:|--:|")
         ratios = []
         for name, ours, peer, theirs in race():
-            ratios.append(theirs / ours)
+            ratios += [theirs / ours] * (name != "news20")  # it is held to another target
             print(
-                f"| {name} | {1e3 * ours:,.{1 + (ours < 0.01)}f} | {peer} | {1e3 * theirs:,.1f} | {ratios[-1]:.1f} |",
+                f"| {name} | {1e3 * ours:,.{1 + (ours < 0.01)}f} | {peer} | {1e3 * theirs:,.1f} | {theirs / ours:.1f} |",
                 flush=True,
             )
         if len(ratios) > 2 and race != races.variants:

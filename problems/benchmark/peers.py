@@ -133,7 +133,7 @@ def objective_of(model, answer):
 
 def fastest(peers, model, optimum, worker, limit, seconds):
     """The name and time of the fastest peer, each at its loosest setting that is accurate enough."""
-    name, best = "none in time", limit
+    name, best = "none within the limit", limit
     for peer, (run, settings) in peers.items():
         for setting in settings:
             worker.call(_imports)

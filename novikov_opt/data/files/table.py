@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import LARGEST, Array
+from novikov_opt.data.arrays import HUGE, Array
 
 Column = int | str
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
@@ -129,7 +129,7 @@ class Table:
         if any(dtype.kind not in "biuf" for dtype in part.dtypes):
             part = part.apply(as_numbers, decimal=self.decimal)
         values = np.ascontiguousarray(part.to_numpy(dtype=float))
-        good = np.abs(values) < LARGEST
+        good = np.abs(values) < HUGE
         if not good.all():
             row, k = divmod(int(good.argmin()), len(columns))
             cell = str(self.frame.iat[row, columns[k]]).strip()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from novikov_opt.data.arrays import EPS, Array, equal_rows, positive, stored
+from novikov_opt.data.arrays import EPS, Array, equal_rows, positive
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.repair import balanced
 from novikov_opt.models.spaces import KernelSpace
@@ -23,7 +23,6 @@ from novikov_opt.solvers.numerics.program import (
     start_of,
 )
 from novikov_opt.solvers.protocol import Context, Solver
-from novikov_opt.terms.kernels import RBF
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,7 @@ class SMO(Solver):
         space, index = svm.space, np.arange(len(svm.data))[svm.live]
         everything, size, steps = np.arange(len(index)), float(space.diagonal[index].max()), 0
         single: Any = space.blocks(np.float32) if len(index) > 300 and 1e-20 < size < 1e20 else None
-        # Short RBF rows are computed again faster than new memory is touched.
-        cheap = isinstance(svm.kernel, RBF) and stored(svm.data.X) < 400 * len(index)
-        budget = 0.0 if cheap else 1e6 * self.cache_mb
+        budget = 0.0 if svm.kernel.is_cheap(svm.data.X) else 1e6 * self.cache_mb
         by_factor = _by_factor(svm, space, context)  # tried once, at the first sign of trouble
 
         def levelled(rows: Array, dtype: type, accuracy: float) -> Iterator[Candidate]:

@@ -81,7 +81,7 @@ class Decomposition:
                     np.median(self.slopes[rows[kept]]) if len(kept) else (top + bottom) / 2
                 )
                 # Far from the optimum the steepest rows lie together, and correcting them overshoots elsewhere.
-                luck = rng.random(len(rows)) ** 100 + 1e-30 if spread > 3 else 1.0
+                luck = rng.random(len(rows)).clip(0.5) ** 100 if spread > 3 else 1.0
                 chosen = _working_set(luck * (up - level), luck * (level - down), kept, size)
                 change = self._optimise(rows[chosen], block, dtype, max(goal / 2, spread / 5))
                 cache = cache or RowCache(block, self.index[rows], dtype, self.budget)

@@ -75,7 +75,7 @@ def _pivot(
             worst = max(worst, steep[j])
         if worst <= tolerance and not short:
             return level if tolerance < 1e-4 else np.nan
-        entrants = len(first) if opening and len(first) else 4 + size // 16 if moved and size else 1
+        entrants = len(first) if opening and len(first) else 6 + size // 12 if moved and size else 1
         for entrant in range(entrants):
             j, least = 0, -np.inf
             if opening and len(first):  # dependent rows stay out, wherever they are in their boxes
@@ -94,6 +94,8 @@ def _pivot(
                 column[i] = (_row_dot(K, free[i], K[j]) if factored else K[j, free[i]]) + lift
             if _enter(U, size, diagonal[j] + lift, slopes[j], least):
                 free[size], is_free[j], size = j, 1, size + 1
+                if U[size - 1, size - 1] ** 2 < 1e-10 * (diagonal[j] + lift):
+                    break  # a second dependent row would leave U no digits
 
         moved, opening, work = False, False, work - count * ((len(moves) if factored else size) + 30)
         while size:

@@ -1,0 +1,49 @@
+"""One kernel matrix for all the pairs of classes, so that no pair copies or prepares its rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from novikov_opt.data.arrays import Array, Matrix
+from novikov_opt.decisions.expansion import Expansion
+from novikov_opt.terms.blocks import Blocks
+from novikov_opt.terms.kernels import Kernel
+
+
+class SharedKernel(Kernel):
+    """A fitted kernel on the rows of X. Its own data are one column, of those rows' numbers."""
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self.kernel, self.X, self._prepared = kernel, X, dict[Any, Blocks]()
+        self._diagonal = kernel.diagonal(X)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedKernel, (self.kernel, self.X)  # a worker prepares its own blocks
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        if dtype not in self._prepared:
+            self._prepared[dtype] = self.kernel.blocks(self.X, self.kernel.points(self.X), dtype)
+        block, left, right = self._prepared[dtype], _numbers(A), _numbers(B)
+        return lambda i, j: block(left[i], right[j])
+
+    def diagonal(self, X: Matrix) -> Array:
+        return self._diagonal[_numbers(X)]
+
+    def is_cheap(self, X: Matrix) -> bool:
+        return self.kernel.is_cheap(self.X)
+
+    def in_real_terms(self, solution: Any) -> Any:
+        """The solution, with a decision that takes real rows."""
+        if (own := solution.decision) is None:
+            return solution
+        vectors = self.kernel.points(self.X)[_numbers(own.vectors)]
+        decision = Expansion(self.kernel, vectors, own.coef, own.intercept, own.classes, self.X.shape[1])
+        return replace(solution, decision=decision)
+
+    def __str__(self) -> str:
+        return str(self.kernel)
+
+
+def _numbers(column: Array) -> Array:
+    return column[:, 0].astype(np.intp)
