@@ -17,7 +17,7 @@ HUGE = 1e100  # squares of larger values, and sums of those, overflow
 def as_matrix(X: Any, name: str = "X") -> Matrix:
     """`X` as a float64 matrix, sharing the caller's memory where it already is one."""
     is_sparse = sparse.issparse(X)
-    values = X if is_sparse else np.asarray(X)
+    values: Any = X if is_sparse else np.asarray(X)
     if values.ndim != 2:
         raise ValueError(
             f"{name} must have rows and columns, not shape {values.shape}; "
@@ -29,7 +29,7 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
         raise ValueError(f"{name} must hold real numbers, not {values.dtype}")
     if is_sparse:
         ready = isinstance(values, sparse.csr_array) and values.dtype == float
-        matrix = values if ready else sparse.csr_array(values, dtype=float)
+        matrix: Any = values if ready else sparse.csr_array(values, dtype=float)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()

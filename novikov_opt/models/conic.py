@@ -142,7 +142,7 @@ def violation(constraints: Callable[[Any, Any], Any], point: Candidate, data: Da
 
     plain = cp.constraints.Inequality | cp.constraints.Equality
 
-    def sizes() -> list[Array]:
+    def sizes() -> list[Any]:
         sides = [[np.nan_to_num(np.abs(side.value), posinf=0) for side in rule.args] for rule in rules]
         return [
             sum(own) if isinstance(rule, plain) else max(map(np.max, own))

@@ -26,7 +26,8 @@ def path(
     import pandas as pd
 
     rows: list[tuple[Any, ...]] = []
-    last, shape = None, None
+    last = None
+    shape: tuple[Any, ...] = ()
     for value in values:
         began, model = perf_counter(), build(value)
         before, shape = shape, _shape(model)

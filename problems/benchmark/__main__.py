@@ -68,10 +68,8 @@ with Worker() as worker:
         ratios = []
         for name, ours, peer, theirs in race():
             ratios += [theirs / ours] * (name != "news20")  # it is held to another target
-            print(
-                f"| {name} | {1e3 * ours:,.{1 + (ours < 0.01)}f} | {peer} | {1e3 * theirs:,.1f} | {theirs / ours:.1f} |",
-                flush=True,
-            )
+            times = f"{1e3 * ours:,.{1 + (ours < 0.01)}f} | {peer} | {1e3 * theirs:,.1f}"
+            print(f"| {name} | {times} | {theirs / ours:.1f} |", flush=True)
         if len(ratios) > 2 and race != races.variants:
             print(f"| **Geometric mean** | | | | **{geometric_mean(ratios):.1f}** |")
 
