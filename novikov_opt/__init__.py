@@ -21,16 +21,8 @@ from novikov_opt.studies.export import export_qp
 from novikov_opt.studies.paths import path
 from novikov_opt.studies.stability import band_stability
 from novikov_opt.terms.graphs import Chain, Graph, Grid
-from novikov_opt.terms.kernels import (
-    RBF,
-    CustomKernel,
-    Kernel,
-    Laplacian,
-    Linear,
-    Polynomial,
-    Potential,
-    Precomputed,
-)
+from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.terms.kernels import RBF, CustomKernel, Laplacian, Linear, Polynomial, Potential, Precomputed
 from novikov_opt.terms.losses import CustomLoss, Hinge, HuberHinge, Logistic, Pinball, SquaredHinge
 from novikov_opt.terms.penalties import (
     L1,

@@ -57,6 +57,17 @@ def test_ctrl_c_returns_the_best_point_so_far():
     assert 0 < solution.certificate.gap < math.inf
 
 
+def test_ctrl_c_in_nested_work_returns_its_best_point():
+    inner = Scripted(
+        [no.Candidate(coef=np.ones(4), multipliers=np.full(60, 0.01), progress=0.5), KeyboardInterrupt()]
+    )
+    solution = no.solve(
+        no.Fusion(MODEL.data, prior=no.Selective(1)), no.solvers.GaussSeidel(inner), warn=False
+    )
+    assert (solution.status, solution.interrupted) == ("stopped", True)
+    assert solution.coef == pytest.approx(np.ones(4))
+
+
 def test_a_breakdown_is_reported():
     solution = no.solve(MODEL, Scripted([no.solvers.SolverError("no luck")]), warn=False)
     assert (solution.status, solution.reason) == ("failed", "the solver failed: no luck")

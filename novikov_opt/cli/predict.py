@@ -85,9 +85,12 @@ def _write(path: str, columns: dict[str, list[Any]]) -> None:
 
     def inert(cell: Any) -> Any:
         """A spreadsheet would run text that opens like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+        return (
+            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        )
 
     text = io.StringIO()
-    csv.writer(text).writerows([columns, *(map(inert, row) for row in zip(*columns.values(), strict=True))])
+    cells = ([name, *map(inert, values)] for name, values in columns.items())
+    csv.writer(text).writerows(zip(*cells, strict=True))
     with atomically(path) as file:
         file.write(text.getvalue().encode())

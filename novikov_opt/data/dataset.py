@@ -137,6 +137,18 @@ class Dataset:
         return f"Dataset({len(self)} rows × {self.X.shape[1]} features{kind}, {len(self.classes)} classes)"
 
 
+def by_name(X: Any, names: tuple[str, ...] | None) -> Any:
+    """A data frame's columns in the order of `names`, and anything else as it is."""
+    if not names or not hasattr(X, "columns") or (given := tuple(map(str, X.columns))) == names:
+        return X
+    place = {name: k for k, name in enumerate(given)}
+    if missing := [name for name in names if name not in place]:
+        raise ValueError(f"X has no column {missing[0]!r}; {len(missing)} of the features are missing")
+    if len(place) < len(given) or len(set(names)) < len(names):
+        raise ValueError("columns cannot be matched by name, as a name repeats")
+    return X[[X.columns[place[name]] for name in names]]
+
+
 def positions_in(names: Sequence[str]) -> Array | None:
     """The numbers in names that differ only by a number, or None."""
     matches = [match for name in names if (match := _POSITION.fullmatch(name.strip()))]

@@ -8,7 +8,7 @@ import numpy as np
 from novikov_opt.data.arrays import Array, Matrix, checked_matrix
 from novikov_opt.decisions.base import Decision
 from novikov_opt.terms.blocks import product_with
-from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.kernel_algebra import Kernel
 
 _ROWS_AT_ONCE = 65536
 

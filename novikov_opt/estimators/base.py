@@ -18,7 +18,8 @@ from novikov_opt.estimators.rule import Rule
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.optimality.certificate import Certificate
 from novikov_opt.solvers.registry import NotCertifiedWarning, solve
-from novikov_opt.terms.kernels import RBF, Kernel, Laplacian, Linear, Polynomial, Precomputed, as_kernel
+from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.terms.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 
 # `Dataset` and the decisions find values that are not finite themselves, and name their place.
 _INPUT = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}

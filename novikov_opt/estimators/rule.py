@@ -7,7 +7,7 @@ import numpy as np
 
 from novikov_opt.data.arrays import Array, Matrix, checked_matrix
 from novikov_opt.decisions.expansion import expand
-from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.kernel_algebra import Kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.terms.blocks import Blocks
-from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.kernel_algebra import Kernel
 
 
 class SharedKernel(Kernel):

@@ -28,7 +28,8 @@ from novikov_opt.models.svm import SVM
 from novikov_opt.models.svm_forms import scattered
 from novikov_opt.terms.blocks import Blocks
 from novikov_opt.terms.coupling import Coupling
-from novikov_opt.terms.kernels import Kernel, KernelSum, Precomputed, ScaledKernel, as_kernel
+from novikov_opt.terms.kernel_algebra import Kernel, KernelSum, ScaledKernel
+from novikov_opt.terms.kernels import Precomputed, as_kernel
 from novikov_opt.terms.losses import Hinge
 from novikov_opt.terms.penalties import Quadratic, column_groups
 from novikov_opt.terms.priors import NormBall, Prior

@@ -27,7 +27,8 @@ from novikov_opt.models.statement import Statement
 from novikov_opt.models.svm import SVM
 from novikov_opt.models.svm_forms import scattered
 from novikov_opt.terms.blocks import Blocks
-from novikov_opt.terms.kernels import Kernel, Linear, as_kernel
+from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.terms.kernels import Linear, as_kernel
 
 
 @dataclass(frozen=True)

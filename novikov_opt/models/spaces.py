@@ -19,7 +19,7 @@ from novikov_opt.decisions.plane import Plane
 from novikov_opt.models.regulariser import Regulariser, Split
 from novikov_opt.models.repair import ZERO, orthogonal
 from novikov_opt.terms.blocks import Blocks, matrix_of, product_with, symmetric_product
-from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.kernel_algebra import Kernel
 from novikov_opt.terms.penalties import Penalty, Ridge
 
 

@@ -24,7 +24,8 @@ from novikov_opt.models.repair import balanced, best_intercept, orthogonal
 from novikov_opt.models.spaces import FeatureSpace, Image, KernelSpace
 from novikov_opt.models.statement import Statement
 from novikov_opt.models.svm_forms import dual_form, primal_form
-from novikov_opt.terms.kernels import Kernel, Linear, as_kernel
+from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.terms.kernels import Linear, as_kernel
 from novikov_opt.terms.losses import CustomLoss, Hinge, Loss, PiecewiseLoss
 from novikov_opt.terms.penalties import Penalty, PenaltySum, Ridge
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from novikov_opt.data.arrays import Array
+from novikov_opt.data.dataset import by_name
 from novikov_opt.decisions.base import Decision
 from novikov_opt.models.base import Candidate, Model, Witness
 from novikov_opt.optimality.certificate import Certificate, Status
@@ -125,21 +124,11 @@ class DecisionSolution(Solution):
 
     def decision_function(self, X: Any) -> Array:
         """The score of each row, positive for the last class."""
-        return self._decision().decision_function(self._aligned(X))
+        return self._decision().decision_function(by_name(X, self.feature_names))
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
-        return self._decision().predict(self._aligned(X))
-
-    def _aligned(self, X: Any) -> Any:
-        """A data frame's columns are matched by name."""
-        given = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
-        if given is None or self.feature_names in (None, given):
-            return X
-        places = {name: place for place, name in enumerate(given)}
-        if missing := [name for name in self.feature_names or () if name not in places]:
-            raise ValueError(f"X has no column {missing[0]!r}, which the training data had")
-        return np.asarray(X)[:, [places[name] for name in self.feature_names or ()]]
+        return self._decision().predict(by_name(X, self.feature_names))
 
     def _decision(self) -> Decision:
         if self.decision is None:

@@ -43,17 +43,16 @@ class Run:
         self.certify_seconds, self.check_seconds = 0.0, model.check_seconds()
         self.mark, self.idle = inf, 0
 
-    def finish(self, show: Callable[["Run"], None] | None = None, *, nested: bool = False) -> Solution:
+    def finish(self, show: Callable[["Run"], None] | None = None) -> Solution:
         try:
             with own_threads() if self.solver.threaded else nullcontext():
                 for _ in self.steps(every=False):
                     if show:
                         show(self)
         except KeyboardInterrupt:
-            if nested:
-                raise
-            self.borrows = False
+            self.borrows, self.context.interrupted = False, True
             self._catch_up()
+        if self.context.interrupted:
             self.reason = INTERRUPTED
         return self.solution()
 

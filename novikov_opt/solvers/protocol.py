@@ -24,6 +24,7 @@ class Context:
         start: A point to start from, if the solver can use one.
         solve: `solve(model, solver="auto", tol=..., start=None)` for nested work, under the same deadline.
         stepping: Whether someone is watching each step, so that small steps are wanted.
+        interrupted: Whether Ctrl-C has come. In nested work it also brings the deadline forward.
     """
 
     tol: float
@@ -31,6 +32,7 @@ class Context:
     start: Candidate | None
     solve: Callable[..., Any]
     stepping: bool = False
+    interrupted: bool = False
     build_seconds: float = 0.0
 
     @property

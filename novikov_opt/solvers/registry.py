@@ -63,9 +63,13 @@ def _run(model: Model, solver: str | Solver, tol: float, deadline: float, start:
         raise ValueError(f"{solvers[0].name} cannot take this model: {refusal}. These can: {others}")
 
     def nested(model: Model, solver: str | Solver = "auto", tol: float = tol, start: Any = None) -> Solution:
-        return _run(model, solver, tol, deadline, start).finish(nested=True)
+        solution = _run(model, solver, tol, context.deadline, start).finish()
+        if solution.interrupted:  # its best point still goes to the outer solver, which then stops
+            context.interrupted, context.deadline = True, -inf
+        return solution
 
-    return Run(model, solvers, Context(tol, deadline, start, nested), borrows=solver != "auto")
+    context = Context(tol, deadline, start, nested)
+    return Run(model, solvers, context, borrows=solver != "auto")
 
 
 def _deadline(time_limit: float | None) -> float:
@@ -122,6 +126,8 @@ def iterate(
 
     def steps() -> Iterator[Solution]:
         for _ in run.steps(every=True):
+            if run.context.interrupted:
+                raise KeyboardInterrupt
             paused = perf_counter()
             run.details["candidate"] = run.latest
             yield run.solution()
@@ -138,7 +144,8 @@ def certify(model: Model, answer: Any, tol: float = 1e-6) -> Certificate:
     """
     answer = getattr(answer, "point", answer)
     candidate = replace(answer if isinstance(answer, Candidate) else candidate_of(model, answer), bound=None)
-    nested = _run(model, "auto", tol, inf, None).context.solve
+    context = _run(model, "auto", tol, inf, None).context
+    nested = context.solve
     lower, upper = model.assess(candidate)
     if lower.point is upper.point is None:
         return judge(model, lower, upper, tol)
@@ -152,4 +159,6 @@ def certify(model: Model, answer: Any, tol: float = 1e-6) -> Certificate:
         lower, upper = model.assess(replace(candidate, multipliers=block.multipliers))
     elif lower.point is None and upper.basis == "duality":
         lower = replace(borrowed_bound(model, nested, tol), repaired=0.0)
+    if context.interrupted:
+        raise KeyboardInterrupt
     return judge(model, lower, upper, tol, as_given=True)

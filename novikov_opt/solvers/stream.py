@@ -11,7 +11,8 @@ from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.solvers.numerics.corrections import NEVER, KernelLesson, Lesson, State
-from novikov_opt.terms.kernels import Kernel, as_kernel
+from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.terms.kernels import as_kernel
 
 
 class PerceptronStream:

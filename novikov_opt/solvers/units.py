@@ -8,7 +8,7 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.solvers.registry import solve
 from novikov_opt.terms.graphs import Chain, Neighbours
-from novikov_opt.terms.kernels import Kernel
+from novikov_opt.terms.kernel_algebra import Kernel
 from novikov_opt.terms.priors import Ordered
 
 

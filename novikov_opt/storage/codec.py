@@ -16,7 +16,7 @@ from novikov_opt.estimators.rule import PairExpansions, Rule
 from novikov_opt.optimality.certificate import Certificate, Status
 from novikov_opt.storage import steps
 from novikov_opt.storage.saved import SavedClassifier
-from novikov_opt.terms import kernels
+from novikov_opt.terms import kernel_algebra, kernels
 
 # These names, and the names of their fields, are the format: a change to either needs a new version.
 RECORDS: dict[str, Any] = {
@@ -38,10 +38,10 @@ RECORDS: dict[str, Any] = {
     "potential": kernels.Potential,
     "laplacian": kernels.Laplacian,
     "precomputed": kernels.Precomputed,
-    "sum": kernels.KernelSum,
-    "product": kernels.KernelProduct,
-    "scaled": kernels.ScaledKernel,
-    "on_columns": kernels.OnColumns,
+    "sum": kernel_algebra.KernelSum,
+    "product": kernel_algebra.KernelProduct,
+    "scaled": kernel_algebra.ScaledKernel,
+    "on_columns": kernel_algebra.OnColumns,
 }
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 
@@ -72,7 +72,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return record("sparse", shape=rows.shape, data=rows.data, indices=rows.indices, indptr=rows.indptr)
     if type(value) in _NAMES:
         return record(_NAMES[type(value)], **{part.name: getattr(value, part.name) for part in fields(value)})
-    if isinstance(value, kernels.Kernel):
+    if isinstance(value, kernel_algebra.Kernel):
         raise ValueError(
             f"the kernel {value} is your own code, and a saved classifier holds none; "
             "use the package's kernels, or a precomputed one"

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from novikov_opt.data.arrays import Array, Matrix, checked_matrix
+from novikov_opt.data.dataset import by_name
 from novikov_opt.estimators.base import Classifier
 from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.rule import Rule
@@ -75,17 +76,7 @@ class SavedClassifier(Tabular):
         return self.rule.predict(self._prepared(X))
 
     def _prepared(self, X: Any) -> Matrix:
-        names = self.feature_names
-        if names and hasattr(X, "columns") and (given := tuple(map(str, X.columns))) != names:
-            place = {name: k for k, name in enumerate(given)}
-            if missing := [name for name in names if name not in place]:
-                raise ValueError(
-                    f"X has no column {missing[0]!r}; {len(missing)} of the features are missing"
-                )
-            if len(place) < len(given) or len(set(names)) < len(names):
-                raise ValueError("columns cannot be matched by name, as a name repeats")
-            X = X.iloc[:, [place[name] for name in names]]
-        rows = checked_matrix(X, self.columns)
+        rows = checked_matrix(by_name(X, self.feature_names), self.columns)
         for step in self.steps:
             rows = step(rows)
         return rows

@@ -128,10 +128,11 @@ class Table:
         part = self.frame.iloc[:, columns]
         if any(dtype.kind not in "biuf" for dtype in part.dtypes):
             part = part.apply(as_numbers, decimal=self.decimal)
-        values = np.ascontiguousarray(part.to_numpy(dtype=float))
-        good = np.abs(values) < HUGE
-        if not good.all():
-            row, k = divmod(int(good.argmin()), len(columns))
+        values, height = np.empty(part.shape), max(256, 2**18 // max(1, len(columns)))
+        for start in range(0, len(values), height):  # columns become rows in pieces that fit the cache
+            values[start : start + height] = part.iloc[start : start + height].to_numpy(dtype=float)
+        if not -HUGE < values.min(initial=0) <= values.max(initial=0) < HUGE:
+            row, k = divmod(int((np.abs(values) < HUGE).argmin()), len(columns))
             cell = str(self.frame.iat[row, columns[k]]).strip()
             fault = "has a missing value" if cell.lower() in MISSING else f"holds {cell!r}, not a number"
             if np.isfinite(number(cell)) and ("," in cell) != (self.decimal == ","):
