@@ -128,3 +128,64 @@ def test_the_libsvm_guides_scaled_result(run, real_data):
     words = "fit --kernel rbf -C 2 --gamma 2 --scale range --json"
     report = run(words, folder / "svmguide1", "--test", folder / "svmguide1.t.xz")[1]
     assert abs(4000 * (1 - report["test"]["error"]) - 3875) < 2.5
+
+
+def write(name, *columns, header=""):
+    with open(name, "w") as file:
+        file.writelines(
+            [header + "\n"] * bool(header)
+            + [",".join(map(str, row)) + "\n" for row in zip(*columns, strict=True)]
+        )
+
+
+Y = np.arange(40) % 2
+A, B, NOISE = 4.0 * Y + np.linspace(0, 1, 40), np.linspace(0.1, 0.9, 40), 4.5 - 4.0 * Y
+
+
+def test_columns_without_names_keep_their_places(run):
+    write("f.csv", Y, A, B, NOISE)
+    write("new.csv", A, B, NOISE)
+    assert run("fit f.csv --label 1 --features 2:3 -o m")[0] == 0
+    assert run("predict m new.csv --json")[1]["predictions"] == Y.tolist()
+    assert run("predict m f.csv --json")[1]["test"]["error"] == 0
+
+
+def test_only_the_trainings_label_is_scored(run):
+    write("f.csv", A, B, 30 * Y, 1 - Y, header="a,b,fat,smoker")
+    write("new.csv", A, B, 1 - Y, header="a,b,smoker")
+    write("open.csv", A, B, ["?"] * 40, header="a,b,fat")
+    assert run("fit f.csv --label fat>20 --features a:b -o m")[0] == 0
+    assert run("predict m f.csv --json")[1]["test"]["error"] == 0
+    assert run("predict m new.csv --json")[1]["test"] is run("predict m open.csv --json")[1]["test"] is None
+
+
+def test_a_test_file_may_lack_the_groups_and_give_labels_as_numbers(run):
+    write("f.csv", A, [*np.where(Y, "1", "2")[:-2], "3a", "1"], np.arange(40) // 4, header="a,grade,batch")
+    write("t.csv", A + 0.01, np.where(Y, 1, 2), header="a,grade")
+    assert (
+        run("fit f.csv --label grade --groups batch --positive 1 --test t.csv --json")[1]["test"]["error"]
+        == 0
+    )
+
+
+def test_a_copy_of_the_label_is_no_feature(run):
+    write("f.csv", B, Y, header="b,class")
+    write("labels.csv", Y, header="class")
+    _, report, error = run("fit f.csv --labels labels.csv --json")
+    assert report["features"] == 1 and "copy of the label" in error
+
+
+def test_a_short_sparse_file_is_padded_before_features_are_chosen(run):
+    dump_svmlight_file(np.c_[A, B, B, B, B], Y, "f.svm", zero_based=False)
+    dump_svmlight_file(np.c_[A, B], Y, "new.svm", zero_based=False)
+    assert run("fit f.svm --features 1:4 -o m")[0] == 0
+    assert run("predict m new.svm --json")[1]["test"]["error"] == 0
+
+
+def test_tuning_keeps_the_classes_balanced(run):
+    rng = np.random.default_rng(0)
+    y = np.arange(4400) % 12 == 0
+    X = rng.normal(size=(4400, 2)) + y[:, None]
+    write("f.csv", *X[:400].T, 1 * y[:400], header="a,b,class")
+    assert run("fit f.csv --balanced --kernel rbf --try C=1,1000 --try gamma=0.1,8 -o m")[0] == 0
+    assert no.load_classifier("m").predict(X[400:])[y[400:]].mean() > 0.6

@@ -195,9 +195,13 @@ def test_only_quadratic_programs_are_exported():
 @pytest.mark.parametrize("scale", [1e-9, 1e-6, 1e6])
 def test_a_conic_bound_does_not_depend_on_the_units(scale):
     def solved(X):
-        return no.solve(no.SVM(DATA.replace(X=X), penalty=None, constraints=lambda a, b: [a >= 0]))
+        return no.solve(
+            no.SVM(DATA.replace(X=X), penalty=None, constraints=lambda a, b: [a >= 0]), warn=False
+        )
 
-    assert solved(scale * DATA.X).objective == pytest.approx(solved(DATA.X).objective, rel=2e-6)
+    scaled, optimum = solved(scale * DATA.X), solved(DATA.X).objective
+    assert scaled.objective == pytest.approx(optimum, rel=2e-6)
+    assert scaled.certificate.lower <= optimum
 
 
 def test_rays_are_not_mistaken():

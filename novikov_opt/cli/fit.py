@@ -56,20 +56,23 @@ def run(arguments: Namespace) -> int:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     pipeline = recipe.pipeline_of(arguments)
+    if arguments.seed < 0 or arguments.jobs == 0:
+        raise ValueError("--seed cannot be negative" if arguments.seed < 0 else "--jobs cannot be 0")
     if arguments.test_labels and not arguments.test:
         raise ValueError("--test-labels belongs to --test, which was not given")
     if arguments.output:
         inputs = arguments.file, arguments.labels, arguments.test, arguments.test_labels
         output.require_writable(arguments.output, *inputs)
-    whole = options.read(arguments).dataset()
+    reading = options.read(arguments)
+    whole = reading.dataset()
     data = options.chosen_classes(arguments, whole)
     if sparse.issparse(data.X) and pipeline.named_steps.keys() - {"maxabs", "classifier"}:
         require_memory(3 * len(data) * data.X.shape[1], "any preprocessing but --scale maxabs")
         data = data.replace(X=dense(data.X))
-    test = _test_file(arguments, data) if arguments.test else None
-    notes: dict[str, Any] = {"features": arguments.features, "some_classes": bool(arguments.classes)}
+    test = _test_file(arguments, data, reading.layout) if arguments.test else None
+    notes: dict[str, Any] = {"layout": reading.layout, "some_classes": bool(arguments.classes)}
     if arguments.positive is not None:
-        notes["positive"] = whole.y[data.y.argmax()]
+        notes |= {"positive": whole.y[data.y.argmax()], "labels": whole.classes.tolist()}
 
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     hidden = not output.shows_progress(arguments)
@@ -103,13 +106,12 @@ def run(arguments: Namespace) -> int:
     return output.NOT_CERTIFIED if getattr(pipeline[-1], "fit_status_", 0) else output.DONE
 
 
-def _test_file(arguments: Namespace, data: no.Dataset) -> Any:
+def _test_file(arguments: Namespace, data: no.Dataset, layout: Any) -> Any:
     if arguments.labels and not arguments.test_labels:
         raise ValueError("--labels belongs to the training file; give the test file's with --test-labels")
     expected = data.feature_names or data.X.shape[1]
-    chosen = None if data.feature_names else arguments.features
     test = options.read(
-        arguments, arguments.test, expect=expected, features=chosen, labels=arguments.test_labels
+        arguments, arguments.test, expect=expected, like=layout, features=None, labels=arguments.test_labels
     )
     if sparse.issparse(data.X):
         kinds = equal_rows(sparse.vstack([data.X, sparse.csr_array(test.X)], "csr"))

@@ -27,10 +27,8 @@ def run(arguments: Namespace) -> int:
     if arguments.output:
         output.require_writable(arguments.output, arguments.classifier, arguments.file, arguments.labels)
     saved = no.load_classifier(arguments.classifier)
-    # Without names to match, the columns are those that the training took.
-    features = arguments.features or (None if saved.feature_names else saved.notes.get("features"))
     expected = saved.feature_names or saved.columns
-    reading = options.read(arguments, need_label=False, expect=expected, features=features)
+    reading = options.read(arguments, need_label=False, expect=expected, like=saved.notes.get("layout"))
     predictions = saved.predict(reading.X)
     report = {"classes": saved.classes, "predictions": predictions}
     columns = {"prediction": predictions.tolist()}
@@ -55,11 +53,16 @@ def score(
     reading: Any, predictions: Array, classes: Array, notes: Mapping[str, Any]
 ) -> dict[str, Any] | None:
     """The error on a file's labels, taken as the training took its own; None if they are of another kind."""
-    data, rows = reading.dataset(), slice(None)
-    labels = data.y.astype(object)
+    data = reading.dataset()
+    rows: Any = slice(None)
+    # One file may give as text the labels that another gives as numbers.
+    own, codes = np.unique(data.y, return_inverse=True)
+    trained = {options.class_name(label): label for label in notes.get("labels") or classes.tolist()}
+    texts = [options.class_name(label) for label in own.tolist()]
+    known = np.array([text in trained for text in texts])[codes]
+    labels = np.array([trained.get(text) for text in texts], object)[codes]
     if "positive" in notes:
         labels = (labels == notes["positive"]).astype(int)
-    known = np.any([labels == label for label in classes.tolist()], axis=0)
     if not known.any():
         output.note(
             f"warning: no error is given, as the labels ({options.class_names(data)}) are not the classes"

@@ -1,5 +1,6 @@
 """The hierarchical normal classifier of Krasheninnikov, Gdansky and Rysin."""
 
+import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -60,6 +61,9 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"y holds only one class, {classes.tolist()[0]!r}, and at least two are needed")
         require_memory(3 * X.shape[0] * X.shape[1], "growing a hierarchy, which takes the rows as dense,")
         X, labels, weights = _distinct(dense(data.X), labels, data.weights)
+        if weights.sum() < 2 * limits["least"]:
+            reason = f"the rows weigh {weights.sum():g} in all, so min_samples_leaf={self.min_samples_leaf}"
+            warnings.warn(f"{reason} allows no plane; it counts rows by their weight", stacklevel=2)
         units = _units(X, weights) if self.standardise else np.ones(X.shape[1])
         self.hierarchies_ = [grow(X, labels == k, weights, units, **limits) for k in range(len(classes))]
         self.classes_ = classes

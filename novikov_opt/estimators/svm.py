@@ -85,6 +85,8 @@ class SVMClassifier(Classifier):
         kernel = kernel_of(self.kernel, self.gamma, self.degree, self.coef0)
         if kernel and (self.penalty not in (None, Ridge()) or self.constraints is not None):
             raise ValueError("a penalty or constraints act on coefficients, so they need kernel='linear'")
+        if not isinstance(self.kernel, str) and (self.gamma, self.degree, self.coef0) != ("scale", 3, 0):
+            raise ValueError("gamma, degree and coef0 go with a kernel's name; a kernel term holds its own")
         if self.multi_class not in ("auto", "ovo", "ovr"):
             raise ValueError(f"multi_class is 'auto', 'ovo' or 'ovr', not {self.multi_class!r}")
         if self.decision_function_shape not in ("ovo", "ovr"):

@@ -96,8 +96,10 @@ class Model(ABC):
     def obstacle(self) -> str | None:
         """What in the data may keep a solver from closing the gap."""
         data = getattr(self, "data", None)
-        if not isinstance(data, Dataset) or not (spread := data.high - data.low).any():
+        if not isinstance(data, Dataset):
             return None
+        if not (spread := data.high - data.low).any():
+            return "all the rows are equal"
         sizes, offset = spread[spread > 0], float((data.reach[spread > 0] / spread[spread > 0]).max())
         if offset > 50:
             return f"a column lies {offset:.0e} times its spread from zero, which costs digits; centre the columns"

@@ -58,6 +58,9 @@ def error_interval(
     least, most = (weights.sum() ** 2 / (parts @ parts) for parts in (sizes, weights))
     variance = np.sum((errors - error * sizes) ** 2) / sizes.sum() ** 2
     rows = np.clip(error * (1 - error) / variance, least, most) if variance else least
+    # A few errors say little of how they cluster, so count one more unit that fails as a whole.
+    seen = min(np.count_nonzero(errors), np.count_nonzero(errors < sizes))
+    rows = (seen + 1) / (seen / rows + 1 / least)
     bad, good, tail = rows * error, rows * (1 - error), (1 - confidence) / 2
     low = betaincinv(bad, good + 1, tail) if bad else 0.0
     high = betaincinv(bad + 1, good, 1 - tail) if good else 1.0

@@ -177,12 +177,23 @@ class _Fits:
         plans = [_splits(rows, deal(data.take(rows), folds, seed)) for rows in parts]
         jobs = [(own, *split) for plan in plans for own in candidates for split in plan]
         self.total += len(jobs)
-        predicted = iter(self.run(jobs))
+        predicted, prices = iter(self.run(jobs)), _prices(self.estimator, data)
 
         def errors(plan: list[tuple[Array, Array]]) -> float:
-            return sum(data.weights[test] @ (next(predicted) != data.y[test]) for _, test in plan)
+            return sum(prices[test] @ (next(predicted) != data.y[test]) for _, test in plan)
 
         return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
+
+
+def _prices(estimator: Any, data: Dataset) -> Array:
+    """What each row's error costs. Tuning by the plain error would undo the classifier's class weights."""
+    given = getattr(estimator[-1] if hasattr(estimator, "steps") else estimator, "class_weight", None)
+    codes = np.searchsorted(data.classes, data.y)
+    if isinstance(given, dict):
+        return data.weights * np.array([given.get(label, 1) for label in data.classes.tolist()])[codes]
+    return (
+        data.weights / np.maximum(np.bincount(codes, data.weights), 1e-300)[codes] if given else data.weights
+    )
 
 
 def _candidates(grid: Grid | None) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ import lzma
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -35,6 +35,7 @@ class Reading:
     groups: Array | None
     account: str
     cautions: tuple[str, ...]
+    layout: Mapping[str, Any]  # give it as `like`, to read another file as this one was read
 
     def dataset(self) -> Dataset:
         if self.y is None:
@@ -50,6 +51,7 @@ class _Request:
     need_label: bool
     names: Sequence[str] | None  # of the training features
     count: int | None
+    like: Mapping[str, Any] | None
 
 
 def read_dataset(path: str | PathLike[str], label: Column | None = None, **options: Any) -> Dataset:
@@ -77,6 +79,7 @@ def read_file(
     encoding: str = "utf-8-sig",
     need_label: bool = True,
     expect: Sequence[str] | int | None = None,
+    like: Mapping[str, Any] | None = None,
 ) -> Reading:
     """Read a file, and say how. A column is a name, or a position from 1; −1 is the last.
 
@@ -96,6 +99,7 @@ def read_file(
         encoding: Of the text formats.
         need_label: If false, a file without an evident label gives `y = None`.
         expect: The training features' names, or their number. `X` gets these columns, in this order.
+        like: The training file's `layout`. Its label, and without names its features, are sought here too.
     """
     names = None if expect is None or isinstance(expect, int) else list(expect)
     count = expect if isinstance(expect, int) else len(names) if names else None
@@ -104,7 +108,7 @@ def read_file(
     source = Source(
         Path(path), encoding, format, header, separator, decimal, sheet, samples_in_columns, wanted
     )
-    request, account = _Request(label, features, groups, need_label, names, count), Account()
+    request, account = _Request(label, features, groups, need_label, names, count, like), Account()
     with _blaming(source.path):
         content = source.read(account)
     given = None
@@ -122,9 +126,8 @@ def read_file(
                 f"there are {X.shape[1]} features, but {count} are expected; pass label= or features="
             )
     account.say(f"read: {X.shape[0]} × {X.shape[1]} (samples × features){', no labels' if y is None else ''}")
-    return Reading(
-        X, y, tuple(names) if names else None, members, "\n".join(account.lines), (*account.cautions,)
-    )
+    told = "\n".join(account.lines), (*account.cautions,), account.layout
+    return Reading(X, y, tuple(names) if names else None, members, *told)
 
 
 @contextmanager
@@ -148,6 +151,9 @@ def _blaming(path: Path) -> Iterator[None]:
 
 def _from_table(table: Table, request: _Request, y: Array | None, account: Account) -> _Parts:
     free, groups, chosen = list(range(table.width)), None, None
+    like, label = request.like, request.label
+    if like and table.names and is_word(str(request.groups)) and str(request.groups) not in table.names:
+        request = replace(request, groups=None)  # new rows need not say where they came from
     if request.groups is not None:
         column = table.find(request.groups)
         groups = table.categories(column)
@@ -157,13 +163,28 @@ def _from_table(table: Table, request: _Request, y: Array | None, account: Accou
         chosen = find_all(request.features, table.names, table.width)
     elif request.names and table.names:
         chosen = _match(request.names, table.names)
+    elif like:
+        chosen = roles.features_like(like, table.width)
+    account.layout["width"] = table.width
     if y is None:
-        label, why = request.label, "as asked"
-        if label is None:
+        why = "as asked"
+        if label is None and like:
+            label, why = roles.label_like(like, table), "as in training"
+        if label is None and (request.need_label or not like):
             label, why = _evident_label(table, request, free, chosen)
-        if label is not None:
-            column, y = roles.read_label(table, label, why, account)
-            free = [i for i in free if i != column]
+        try:
+            if label is not None:
+                column, y = roles.read_label(table, label, why, account)
+                free = [i for i in free if i != column]
+        except ValueError as error:  # labels that are only partly filled in must not stop a prediction
+            if request.need_label or request.label is not None:
+                raise
+            account.say(f"no labels are read, as {error}")
+            free.remove(table.find(roles.label_name(label)))
+    elif chosen is None:
+        for column in roles.copies_of_label(table, free, y, request.label):
+            account.say(f"left out as a copy of the label: {table.title(column)}", caution=True)
+            free.remove(column)
     asked = chosen is not None
     if chosen is None:
         reasons = roles.non_features(table, free)
@@ -180,6 +201,7 @@ def _from_table(table: Table, request: _Request, y: Array | None, account: Accou
             "no column of numbers is left as a feature; check separator=, decimal= and features="
         )
     account.say(f"features: {listed(map(table.title, chosen))}")
+    account.layout["features"] = chosen
     return table.numbers(chosen), y, table.names and [table.names[i] for i in chosen], groups
 
 
@@ -193,8 +215,7 @@ def _evident_label(
         if len(free) - len(reasons) == request.count:  # every column of numbers is needed as a feature
             spare = list(reasons)
     candidates, why = roles.label_candidates(table, spare)
-    # A label column that is only partly filled in must not stop a prediction.
-    if len(candidates) == 1 and (request.need_label or table.frame.iloc[:, candidates[0]].notna().all()):
+    if len(candidates) == 1:
         return candidates[0] + 1, why
     if request.need_label:
         raise roles.no_single_label(table, candidates)
@@ -234,15 +255,15 @@ def _from_arrays(arrays: Arrays, request: _Request, y: Array | None, account: Ac
             raise ValueError(f"{found[0]!r} has {len(values)} entries for {X.shape[0]} samples")
         return values
 
-    if sparse.issparse(X) and request.count is not None and request.features is None:
-        if X.shape[1] != request.count:  # a sparse file ends at the last column that it uses
-            beyond = X.shape[1] > request.count
+    width = request.like["width"] if request.like else request.count if request.features is None else None
+    if sparse.issparse(X) and width is not None:
+        if X.shape[1] != width:  # a sparse file ends at the last column that it uses
+            beyond = X.shape[1] > width
             fate = "the rest are left out" if beyond else "the rest are zero"
-            account.say(
-                f"the file has {X.shape[1]} of {request.count} expected features; {fate}", caution=beyond
-            )
-        X.resize(X.shape[0], request.count)
+            account.say(f"the file has {X.shape[1]} of {width} expected features; {fate}", caution=beyond)
+        X.resize(X.shape[0], width)
         names = None
+    account.layout["width"] = X.shape[1]
     X = checked_matrix(X)
     y = take(request.label, LABEL_NAMES | {"y"}, "label") if y is None else y
     groups = take(request.groups, {"groups"}, "groups")
@@ -252,8 +273,11 @@ def _from_arrays(arrays: Arrays, request: _Request, y: Array | None, account: Ac
         chosen = find_all(request.features, names, X.shape[1])
     elif request.names and names:
         chosen = _match(request.names, names)
+    elif request.like and (places := roles.features_like(request.like, X.shape[1])):
+        chosen = places
     else:
         return X, y, names, groups
+    account.layout["features"] = chosen
     account.say(f"features: columns {listed(i + 1 for i in chosen)}")
     return X[:, chosen], y, names and [names[i] for i in chosen], groups
 

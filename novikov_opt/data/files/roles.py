@@ -3,6 +3,8 @@
 import operator
 import re
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import positions_in
@@ -27,6 +29,11 @@ def read_label(table: Table, label: Column, why: str, account: Account) -> tuple
     """The label's column and its values. A threshold gives 1 where it holds, and 0 elsewhere."""
     match = None if label in (table.names or ()) else _THRESHOLD.fullmatch(str(label))
     column = table.find(match[1] if match else label)
+    account.layout["label"] = (
+        column,
+        table.names and table.names[column],
+        match[2] + match[3] if match else "",
+    )
     if match:
         account.say(f"label: 1 where {table.title(column)} {match[2]} {match[3]}, otherwise 0")
         return column, _COMPARISONS[match[2]](table.numbers([column])[:, 0], number(match[3])).astype(int)
@@ -40,6 +47,36 @@ def read_label(table: Table, label: Column, why: str, account: Account) -> tuple
         if twins := sorted(name for name in classes if folded[name.casefold().rstrip(".")] > 1):
             account.say(f"separate classes that are spelled almost alike: {listed(twins)}", caution=True)
     return column, y
+
+
+def label_like(layout: Mapping[str, Any], table: Table) -> str | None:
+    """The label that the training file had, if this table has its column."""
+    column, name, threshold = layout.get("label") or (None, None, "")
+    if name and table.names:
+        names = [own.casefold() for own in table.names]
+        column = names.index(name.casefold()) if name.casefold() in names else None
+    elif table.width != layout["width"]:
+        column = None
+    if column is None:
+        return None
+    return f"{table.names[column] if table.names else column + 1}{threshold}"
+
+
+def features_like(layout: Mapping[str, Any], width: int) -> list[int] | None:
+    """Where the training file's features stand in a file with the same columns, or with all but the label."""
+    features, label = layout.get("features"), layout.get("label")
+    if features and width == layout["width"]:
+        return list(features)
+    if features and label and width == layout["width"] - 1:
+        return [i - (i > label[0]) for i in features]
+    return None
+
+
+def copies_of_label(table: Table, free: list[int], y: Array, label: Column | None) -> list[int]:
+    """The columns that repeat labels given in a second file. As features they would give the answer away."""
+    names, taken = table.names or [""] * table.width, LABEL_NAMES | {label_name(label).casefold()} - {""}
+    ends = [i for i in {*free[:1], *free[-1:]} if (table.frame.iloc[:, i].to_numpy() == y).all()]
+    return [i for i in free if i in ends or names[i].casefold() in taken]
 
 
 def label_candidates(table: Table, free: list[int]) -> tuple[list[int], str]:

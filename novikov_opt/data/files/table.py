@@ -78,6 +78,7 @@ class Account:
 
     lines: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
+    layout: dict[str, Any] = field(default_factory=dict)  # where the features and the label stood
 
     def say(self, line: str, *, caution: bool = False) -> None:
         self.lines.append(line)

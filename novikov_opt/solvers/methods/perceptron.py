@@ -14,6 +14,7 @@ from novikov_opt.models.repair import balanced
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.solvers.numerics.corrections import NEVER, KernelLesson, Lesson, State
+from novikov_opt.solvers.numerics.hessian import compact
 from novikov_opt.solvers.protocol import Context, Solver
 
 
@@ -92,7 +93,7 @@ class Perceptron(Solver):
             block = model.kernel.blocks(data.X, model.kernel.points(data.X))
             lesson: Lesson = KernelLesson(run.state, block, data.signs, model.intercept)
         else:
-            lesson = Lesson(run.state, data.X, data.signs, model.intercept)
+            lesson = Lesson(run.state, compact(data.X), data.signs, model.intercept)
 
         run.answer = self.answer
         budget, goal, reported = int(self.budget or NEVER), run.passes + self.passes, perf_counter()

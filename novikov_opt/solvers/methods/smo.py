@@ -58,7 +58,9 @@ class SMO(Solver):
             block, noise = (space.exact, 2 * EPS) if dtype is np.float64 else (single, 3e-7)
             for spread in state.descend(rows, block, dtype, accuracy, noise * size):
                 placed = np.count_nonzero(state.alpha) / len(index)
-                done = 0.5 + np.log(spread / 2) / np.log(context.tol) if spread < 2 else min(placed, 0.5)
+                done = (
+                    0.4 + 0.6 * np.log(spread / 2) / np.log(context.tol) if spread < 2 else min(placed, 0.4)
+                )
                 yield candidate_at(svm, None, state.alpha, iterations=state.steps, progress=float(done))
                 if state.steps > 20 * len(index) + 100_000:
                     yield from by_factor
