@@ -50,7 +50,7 @@ def automatic(model: Model) -> list[Solver]:
     able = [solver for solver in _TUNED if not solver.refusal(model)]
     if able == [Newton(), Coordinate()]:
         X = primal_of(model).data.X
-        if not sparse.issparse(X) or min(X.shape) <= 1000:
+        if not sparse.issparse(X) or min(X.shape) <= 400:
             return [Newton()]
         newtons_time = int(min(X.shape) ** 3 / (100 * X.nnz + 1))  # in passes over the data
         return [Coordinate(passes=max(100, newtons_time)), Newton()]
