@@ -16,6 +16,7 @@ from novikov_opt.models.svm import SVM
 from novikov_opt.terms.losses import CustomLoss, Hinge
 from novikov_opt.terms.penalties import Ridge
 
+_TINY = 500  # rows up to which a pair is mostly Python, which threads only slow
 _SMALL = 5000  # rows up to which whole pairs keep the cores busier than one pair's kernel does
 
 
@@ -129,7 +130,9 @@ class SVMClassifier(Classifier):
             f"{labels[j]!r} against {labels[i]!r}": (data, rows, shared) for (i, j), rows in pairs.items()
         }
         tuned = self.solver == "auto" and kernel is not None and not isinstance(self.loss, CustomLoss)
-        solutions = self._solve_all(work, problems, small=tuned and max(map(len, pairs.values())) <= _SMALL)
+        solutions = self._solve_all(
+            work, problems, small=tuned and _TINY < max(map(len, pairs.values())) <= _SMALL
+        )
         # A model's score is positive for its last class, and LIBSVM's for the first of a pair.
         coef = np.zeros((len(labels) - 1, len(data)))
         for ((i, j), rows), solution in zip(pairs.items(), solutions, strict=True):

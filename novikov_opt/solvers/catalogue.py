@@ -52,7 +52,7 @@ def automatic(model: Model) -> list[Solver]:
         X = primal_of(model).data.X
         if not sparse.issparse(X) or min(X.shape) <= 400:
             return [Newton()]
-        newtons_time = int(min(X.shape) ** 3 / (100 * X.nnz + 1))  # in passes over the data
+        newtons_time = int(min(X.shape) ** 3 / (20 * X.nnz + 1))  # in passes over the data
         return [Coordinate(passes=max(100, newtons_time)), Newton()]
     backed = isinstance(model, Fusion) and len(model.data) <= 2000  # few enough to solve in one piece
     return able + [CVXPY()] * ((backed or not able) and not model.no_cvxpy_form())

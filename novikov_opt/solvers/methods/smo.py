@@ -24,6 +24,8 @@ from novikov_opt.solvers.numerics.program import (
 )
 from novikov_opt.solvers.protocol import Context, Solver
 
+_FEW = 500  # rows that are solved in one piece from the start
+
 
 @dataclass(frozen=True)
 class SMO(Solver):
@@ -50,7 +52,7 @@ class SMO(Solver):
             yield conflict
         space, index = svm.space, np.arange(len(svm.data))[svm.live]
         everything, size, steps = np.arange(len(index)), float(space.diagonal[index].max()), 0
-        single: Any = space.blocks(np.float32) if len(index) > 300 and 1e-20 < size < 1e20 else None
+        single: Any = space.blocks(np.float32) if len(index) > _FEW and 1e-20 < size < 1e20 else None
         budget = 0.0 if svm.kernel.is_cheap(svm.data.X) else 1e6 * self.cache_mb
         by_factor = _by_factor(svm, space, context)  # tried once, at the first sign of trouble
 
@@ -80,6 +82,8 @@ class SMO(Solver):
                 rough = False
                 yield from by_factor
                 state.refresh(everything, space.exact)
+            if len(index) <= _FEW and state.finish(everything, space.exact, context.tol / 4):
+                yield candidate_at(svm, None, state.alpha, iterations=max(1, state.steps), claim="solved")
             for accuracy in (context.tol / 4, context.tol / 4, context.tol / 100, 1e-12):
                 if not rough:
                     yield from levelled(everything, np.float64, 1e3 * accuracy)

@@ -145,6 +145,9 @@ class Decomposition:
         held[rows] = 0
         part = self._part(rows, matrix_of(block, self.index[rows]), self._scores(rows, block, held))
         self.slopes[rows] = part.slopes(Point(np.zeros(1), alpha))
+        if not alpha.any():  # from afar, pairs are the quicker
+            self._by_pairs(rows, part, 1e-2, 10 * len(rows))
+            alpha = self.alpha[rows]
         if (free := int(part.free(alpha).sum())) < 700:
             return self._accept(rows, part, by_pivots(part, alpha, 1e9))
         if self._by_pairs(rows, part, accuracy, 20 * free):
