@@ -54,6 +54,8 @@ class OSQP(Solver):
             solver.update_settings(max_iter=chunk, eps_abs=options["eps_abs"], eps_rel=options["eps_rel"])
             result = solver.solve(raise_error=False)
             iterations, claim = iterations + result.info.iter, result.info.status
+            if claim == "solved" and result.info.iter == chunk:  # a run cut short keeps the last one's status
+                claim = "maximum iterations reached"
             if claim == "interrupted":  # OSQP catches Ctrl-C itself
                 raise KeyboardInterrupt
             report = {"iterations": iterations, "claim": claim, "details": {"options": dict(options)}}
