@@ -15,9 +15,9 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.machine import in_parallel
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.rule import Rule
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.base import Candidate
 from novikov_opt.optimality.certificate import Certificate
-from novikov_opt.solvers.registry import NotCertifiedWarning, solve
+from novikov_opt.solvers.registry import NotCertifiedWarning
 from novikov_opt.terms.kernel_algebra import Kernel
 from novikov_opt.terms.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 
@@ -188,14 +188,6 @@ def kernel_of(kernel: Any, gamma: Any = "scale", degree: int = 3, coef0: float =
         raise ValueError(f"the kernel {kernel!r} {why or 'is unknown'}; use {', '.join(named)} or a term")
     term = named[kernel] if isinstance(kernel, str) else Linear() if kernel is None else as_kernel(kernel)
     return None if term == Linear() else term
-
-
-def solved(model: Model, **options: Any) -> Any:
-    """A quiet solve that passes Ctrl-C on, so that the next problem is not begun."""
-    solution = solve(model, warn=False, progress=False, **options)
-    if solution.interrupted:
-        raise KeyboardInterrupt
-    return solution
 
 
 def start_from(earlier: Any, **sizes: int) -> Candidate | None:

@@ -36,7 +36,7 @@ class Statement:
         lines = [*self.lines, *labelled("where", self.notes)]
         width = max(len(label) for label, _ in lines)
         text = [self.title, *(f"  {label:<{width}}  {line}" for label, line in lines)]
-        return "\n".join(map(_printable, text))
+        return "\n".join(map(one_line, text))
 
     __repr__ = __str__
 
@@ -66,11 +66,11 @@ def _word(match: re.Match[str]) -> str:
 
 
 def _text(words: str) -> str:
-    pieces = _BETWEEN.split(_printable(words))
+    pieces = _BETWEEN.split(one_line(words))
     pieces[1::2] = [f"{{{_SIGNS.get(sign) or latex(sign)}}}" for sign in pieces[1::2]]
     pieces[::2] = [piece and rf"\text{{{piece}}}" for piece in pieces[::2]]
     return re.sub("(?<=-)(?=-)|(?<=')(?=')", r"}\\text{", "".join(pieces))  # or a pair would join in one sign
 
 
-def _printable(text: str) -> str:
+def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text)

@@ -2,6 +2,8 @@
 
 from html import escape
 
+from novikov_opt.models.statement import one_line
+
 
 class Tabular:
     def summary(self) -> dict[str, str]:
@@ -12,7 +14,7 @@ class Tabular:
         rows = self.summary()
         width = max(map(len, rows))
         lines = [type(self).__name__, *(f"  {name:<{width}}  {value}" for name, value in rows.items())]
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+        return "\n".join(map(one_line, lines))
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format

@@ -174,4 +174,4 @@ def _better(kept: Witness, new: Witness, sign: int) -> Witness:
 
 def borrowed_bound(model: Model, solve: Callable[..., Any], tol: float) -> Witness:
     """A lower bound for a point that came without multipliers: from a solve of its model, checked anew."""
-    return model.assess(replace(solve(model, tol=tol / 10).point, claim=""))[0]
+    return model.assess(solve(model, tol=tol / 10).point)[0]

@@ -114,6 +114,14 @@ def solve(
     return solution
 
 
+def solved(model: Model, *, progress: bool | None = False, **options: Any) -> Any:
+    """A solve that is one of several: it gives no warning, and passes Ctrl-C on so that the next is not begun."""
+    solution = solve(model, warn=False, progress=progress, **options)
+    if solution.interrupted:
+        raise KeyboardInterrupt
+    return solution
+
+
 def iterate(
     model: Model, solver: str | Solver = "auto", tol: float = 1e-6, start: Solution | Candidate | None = None
 ) -> Iterator[Any]:

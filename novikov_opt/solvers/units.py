@@ -6,7 +6,7 @@ from typing import Any
 from novikov_opt.data.arrays import positive
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
-from novikov_opt.solvers.registry import solve
+from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.graphs import Chain, Neighbours
 from novikov_opt.terms.kernel_algebra import Kernel
 from novikov_opt.terms.priors import Ordered
@@ -31,9 +31,7 @@ def unit_free_prior(
     positive(selectivity, "the selectivity")
     positive(coupling, "the coupling", zero=True)
     model = Fusion(data, C, kernels=kernels, groups=groups, intercept=intercept)
-    plain = solve(model.svm_block(), warn=False)
-    if plain.interrupted:
-        raise KeyboardInterrupt
+    plain = solved(model.svm_block(), progress=None)
     scale = float(model.squares(plain.coef).mean())
     if scale * model.size < 1e-20 * plain.objective:  # the plain SVM is a constant, and so is this one
         scale = plain.objective / model.size

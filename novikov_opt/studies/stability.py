@@ -8,7 +8,7 @@ import numpy as np
 from novikov_opt.data.arrays import Array, equal_rows, whole
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
-from novikov_opt.solvers.registry import solve
+from novikov_opt.solvers.registry import solved
 
 
 def band_stability(
@@ -77,10 +77,7 @@ def _fits(model: Fusion, y: Array, halves: list[Array]) -> tuple[list[Any], Arra
     """The bands on all rows, and what each half selects. Its rows count double, so C keeps its meaning."""
 
     def fit(data: Dataset, tol: float) -> Any:
-        solution = solve(replace(model, data=data), tol=tol, warn=False, progress=False)
-        if solution.interrupted:
-            raise KeyboardInterrupt
-        return solution
+        return solved(replace(model, data=data), tol=tol)
 
     data = model.data.replace(y=y)
     supports = [fit(data.replace(weights=2 * half * data.weights), 1e-4).support for half in halves]

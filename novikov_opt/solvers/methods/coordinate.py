@@ -15,6 +15,7 @@ from novikov_opt.solvers.numerics.program import (
     bounded,
     candidate_at,
     is_capped,
+    live_rows,
     program_of,
     refusal,
     start_of,
@@ -33,8 +34,9 @@ class Coordinate(Solver):
     passes: int = 20_000
 
     def refusal(self, model: Model) -> str | None:
-        if (reason := refusal(model)) or (svm := primal_of(model)) is None:
+        if reason := refusal(model):
             return reason
+        svm = primal_of(model)
         if not isinstance(svm.space, FeatureSpace):
             return "it takes no kernel"
         terms = svm.space.regulariser
@@ -45,7 +47,7 @@ class Coordinate(Solver):
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
         space = svm.space
-        X = sparse.csr_array(space.rows if isinstance(svm.live, slice) else space.rows[svm.live])
+        X = sparse.csr_array(live_rows(svm))
         scale = space.regulariser.diagonal**-0.5  # in a = scale·w, the penalty is ½‖w‖²
         if np.any(scale != 1):
             X = sparse.csr_array((X.data * scale[X.indices], X.indices, X.indptr), X.shape)

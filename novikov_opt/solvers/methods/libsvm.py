@@ -83,8 +83,9 @@ class LIBSVM(Solver):
     max_iter: int = 5_000_000
 
     def refusal(self, model: Model) -> str | None:
-        if (reason := _refusal(model, (Hinge(),))) or (svm := primal_of(model)) is None:
+        if reason := _refusal(model, (Hinge(),)):
             return reason
+        svm = primal_of(model)
         if isinstance(space := svm.space, FeatureSpace) and not (
             space.regulariser.definite and space.regulariser.D is None
         ):
@@ -132,8 +133,9 @@ class LIBLINEAR(Solver):
     max_iter: int = 10_000
 
     def refusal(self, model: Model) -> str | None:
-        if (reason := _refusal(model, (Hinge(), SquaredHinge()))) or (svm := primal_of(model)) is None:
+        if reason := _refusal(model, (Hinge(), SquaredHinge())):
             return reason
+        svm = primal_of(model)
         return (
             None if svm.kernel is None and svm.penalty == Ridge() else "it takes only Ridge(), and no kernel"
         )

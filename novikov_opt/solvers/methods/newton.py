@@ -7,18 +7,19 @@ import numpy as np
 
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.factor import LARGEST
-from novikov_opt.models.base import Candidate, Model, vector
+from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
-from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.models.svm import primal_of
 from novikov_opt.solvers.numerics.hessian import compact
 from novikov_opt.solvers.numerics.linear import attempts
 from novikov_opt.solvers.numerics.program import (
     Point,
-    Program,
     bounded,
     candidate_at,
     is_capped,
+    live_rows,
     mapped,
+    plane_of,
     program_of,
     refusal,
     start_of,
@@ -32,8 +33,9 @@ class Newton(Solver):
     """Newton steps on a smoothed loss, an interior-point method near the margin, then an exact solve."""
 
     def refusal(self, model: Model) -> str | None:
-        if (reason := refusal(model)) or (svm := primal_of(model)) is None:
+        if reason := refusal(model):
             return reason
+        svm = primal_of(model)
         if svm.kernel is not None:
             return "it takes no kernel"
         if min(svm.data.X.shape) > LARGEST:
@@ -43,9 +45,8 @@ class Newton(Solver):
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
         space = svm.space
-        X = space.rows if isinstance(svm.live, slice) else space.rows[svm.live]
-        system = Features(compact(X), space.regulariser, svm.intercept, np.zeros(space.size + 1))
-        steps = 0
+        system = Features(compact(live_rows(svm)), space.regulariser, svm.intercept, np.zeros(space.size + 1))
+        plane, steps = plane_of(svm, context.start), 0
 
         def interim(point: Point) -> Candidate:
             nonlocal steps
@@ -53,9 +54,8 @@ class Newton(Solver):
             return candidate_at(svm, coef, point.alpha, iterations=steps, progress=steps / (steps + 20))
 
         for program in bounded(svm, program_of(svm, system), float(space.spread @ space.spread), 1e8):
-            for search in attempts(
-                program, _start(svm, space, program, context.start), stepping=context.stepping, hard=svm.hard
-            ):
+            start = None if plane is None else Point(plane, start_of(svm, program, context.start))
+            for search in attempts(program, start, stepping=context.stepping, hard=svm.hard):
                 if (found := (yield from mapped(search, interim))) is None:
                     continue
                 (z, alpha), steps = found, steps + 1
@@ -68,13 +68,6 @@ class Newton(Solver):
                     break
             if not capped:
                 return
-
-
-def _start(svm: SVM, space: FeatureSpace, program: Program, start: Candidate | None) -> Point | None:
-    if start is None or (coef := vector(start.coef, space.size, "coef")) is None:
-        return None
-    b = (start.intercept or 0.0) + space.centre @ coef if svm.intercept else 0.0
-    return Point(np.append(coef, b), start_of(svm, program, start))
 
 
 def _snapped(coef: Array, space: FeatureSpace) -> Array:

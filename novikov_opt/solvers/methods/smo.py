@@ -42,8 +42,9 @@ class SMO(Solver):
         positive(self.cache_mb, "cache_mb")
 
     def refusal(self, model: Model) -> str | None:
-        if (reason := refusal(model)) or (svm := primal_of(model)) is None:
+        if reason := refusal(model):
             return reason
+        svm = primal_of(model)
         return None if svm.kernel else "it is for kernels other than the linear one"
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:

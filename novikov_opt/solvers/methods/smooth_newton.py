@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from novikov_opt.data.factor import LARGEST
-from novikov_opt.models.base import Candidate, Model, vector
+from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import primal_of
 from novikov_opt.solvers.numerics.hessian import compact
-from novikov_opt.solvers.numerics.program import candidate_at
+from novikov_opt.solvers.numerics.program import candidate_at, live_rows, plane_of
 from novikov_opt.solvers.numerics.systems import Features
 from novikov_opt.solvers.protocol import Context, Solver
 from novikov_opt.terms.losses import SmoothLoss
@@ -38,9 +38,9 @@ class SmoothNewton(Solver):
         svm = primal_of(model)
         space, loss = svm.space, svm.loss
         signs, costs, z = svm.data.signs[svm.live], svm.costs[svm.live], np.zeros(space.size + 1)
-        system = Features(compact(space.rows[svm.live]), space.regulariser, svm.intercept, z.copy())
-        if context.start and (coef := vector(context.start.coef, space.size, "coef")) is not None:
-            z = np.append(coef, svm.intercept * ((context.start.intercept or 0.0) + space.centre @ coef))
+        system = Features(compact(live_rows(svm)), space.regulariser, svm.intercept, z.copy())
+        if (plane := plane_of(svm, context.start)) is not None:
+            z = plane
 
         def value(step: float) -> float:
             return space.regulariser.quadratic((z + step * move)[:-1]) + costs @ loss.value(

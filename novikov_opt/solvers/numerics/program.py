@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
@@ -155,6 +155,19 @@ def start_of(model: SVM, program: Program, start: Candidate | None) -> Array | N
         if abs(excess) < abs(room.sum()) < np.inf:
             signed -= room * (excess / room.sum())
     return alpha
+
+
+def plane_of(model: SVM, start: Candidate | None) -> Array | None:
+    """A start's z = (a, b), with b for the centred rows."""
+    space: Any = model.space
+    if start is None or (coef := vector(start.coef, space.size, "coef")) is None:
+        return None
+    return np.append(coef, (start.intercept or 0.0) + space.centre @ coef if model.intercept else 0.0)
+
+
+def live_rows(model: SVM) -> Matrix:
+    """The rows that have weight, uncopied if that is all of them."""
+    return model.space.rows if isinstance(model.live, slice) else model.space.rows[model.live]
 
 
 def candidate_at(model: SVM, coef: Any, alpha: Any, intercept: Any = None, **report: Any) -> Candidate:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from novikov_opt.models.statement import one_line
+
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW = PALETTE
@@ -37,7 +39,7 @@ def dash(index: int) -> Any:
 
 def literal(text: Any, width: int = 40) -> str:
     """A user's text as a label: a `$` starts no formula, and a leading `_` hides no legend entry."""
-    text = "".join(c if c.isprintable() else " " for c in str(text))
+    text = one_line(str(text))
     text = text if len(text) <= width else text[: width - 1] + "…"
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
