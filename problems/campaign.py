@@ -145,8 +145,12 @@ def exact_bounds(model, solution):
         sides = [multipliers[g == sign].sum() for sign in (1, -1)]
         multipliers = multipliers * min(sides) / np.where(g == 1, *(side or 1 for side in sides))
     u = (g * multipliers) @ X
-    if isinstance(model.kernel, no.Polynomial):
-        K, a = (Fraction(model.kernel.gamma) * (X @ X.T) + 1) ** 2, a[live]
+    if isinstance(kernel := getattr(model.kernel, "kernel", model.kernel), no.Polynomial):
+        K, a = (Fraction(kernel.gamma) * (X @ X.T) + 1) ** 2, a[live]
+        if kernel is not model.kernel:  # it is centred
+            m = rational(model.kernel.centre)
+            edge, corner = ((Fraction(kernel.gamma) * (rows @ m) + 1) ** 2 for rows in (X, m))
+            K = K - edge - edge[:, None] + corner
         scores, penalty, conjugate = K @ a, a @ K @ a / 2, (g * multipliers) @ K @ (g * multipliers) / 2
     elif model.kernel is None and model.penalty == no.Ridge():
         scores, penalty, conjugate = X @ a, a @ a / 2, u @ u / 2

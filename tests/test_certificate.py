@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC, LinearSVC
 
 import novikov_opt as no
+from novikov_opt.data.arrays import precise_product
 
 DATA = no.generate.blobs(60, 4)
 MODEL = no.SVM(DATA)
@@ -92,3 +94,20 @@ def test_an_svc_fitted_with_zero_weights():
     data = DATA.replace(weights=np.arange(60) % 3)
     fitted = SVC(kernel="linear", tol=1e-9).fit(data.X, data.y, data.weights)
     assert no.certify(no.SVM(data), fitted, 1e-5).status == "optimal"
+
+
+@given(st.integers(0, 1000), st.integers(2, 300))
+def test_a_precise_product_keeps_what_cancellation_leaves(seed, count):
+    rng = np.random.default_rng(seed)
+    v, M = rng.normal(size=count), rng.normal(size=(count, 3)) * [1e-8, 1, 1e8]
+    M -= np.outer(v, v @ M / (v @ v))
+    exact = [float(sum(Fraction(a) * Fraction(b) for a, b in zip(v, column, strict=True))) for column in M.T]
+    assert np.all(np.abs(precise_product(v, M) - exact) <= 1e-20 * np.abs(v).sum() * np.abs(M).max(0))
+
+
+def test_large_multipliers_on_a_large_column_are_certified():
+    data = no.generate.blobs(200, 5, distance=1)
+    plain = no.solve(no.SVM(data, penalty=None)).objective
+    solution = no.solve(no.SVM(data.replace(X=1e8 * data.X), 1e4, penalty=no.L1()))
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(1e4 * plain, rel=2e-6)

@@ -1,5 +1,6 @@
 import math
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -137,3 +138,41 @@ def test_a_thin_margin_is_not_called_infeasible():
         )
     circle = no.generate.checkerboard(60)
     assert no.solve(no.SVM(circle, C=math.inf, kernel=no.Polynomial(2))).status == "infeasible"
+
+
+@given(st.integers(0, 5), st.integers(0, 100))
+def test_a_centred_polynomial_is_the_double_difference_in_exact_arithmetic(degree, seed):
+    rows = 1e5 + np.random.default_rng(seed).normal(size=(4, 3))
+    kernel = no.SVM(no.Dataset(rows, [0, 1, 0, 1]), kernel=no.Polynomial(degree, 0.5, 2)).kernel
+    points = np.vectorize(Fraction, otypes=[object])(np.vstack([rows, kernel.centre]))
+    K = (points @ points.T / 2 + 2) ** degree
+    exact = (K[:4, :4] - K[:4, 4:] - K[4:, :4] + K[4, 4]).astype(float)
+    assert np.abs(kernel(rows) - exact).max() <= 1e-13 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_a_polynomial_far_from_zero_gives_the_classifier_of_its_monomials(layout):
+    data, kernel = DATA.replace(X=layout(X + 300)), no.Polynomial(2, 0.01)
+    listed = no.lift(data, kernel)
+    solution, plane = no.solve(no.SVM(data, kernel=kernel)), no.solve(no.SVM(listed))
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(plane.objective, rel=2e-6)
+    assert solution.decision_function(data.X) == pytest.approx(plane.decision_function(listed.X), abs=1e-3)
+
+
+def test_an_svc_is_judged_alike_under_a_centred_polynomial():
+    data = DATA.replace(X=X + 60)
+    model = no.SVM(data, 0.01, kernel=no.Polynomial(2, 0.01))
+    fitted = SVC(C=0.01, kernel="poly", degree=2, gamma=0.01, coef0=1, tol=1e-6).fit(data.X, data.y)
+    assert "centred" in str(model)
+    assert no.certify(model, fitted).gap < 1e-2
+
+
+@pytest.mark.parametrize("C", [1, math.inf])
+@pytest.mark.parametrize("third", [0, 1000])
+def test_pairs_of_classes_far_from_zero_are_predicted_and_saved(C, third, tmp_path):
+    y = np.arange(30) % 3
+    rows = np.array([[1000, 1010], [1010, 1000], [third, third]])[y] + X[:30, :2]
+    fitted = no.estimators.SVMClassifier(C=C, kernel=no.Polynomial(2, 1e-3)).fit(rows, y)
+    no.save_classifier(fitted, tmp_path / "far.zip")
+    assert np.array_equal(no.load_classifier(tmp_path / "far.zip").predict(rows), y)

@@ -30,6 +30,7 @@ KERNELS = [no.Linear() * no.Polynomial(2), no.Potential().on([0, 1]) + 2 * no.La
 KINDS = {
     "svm": (make_pipeline(scalers.MinMaxScaler(), ours.SVMClassifier()), FRAME, Y),
     "precomputed": (ours.SVMClassifier(kernel="precomputed"), X @ X.T, CODES == 1),
+    "centred": (ours.SVMClassifier(kernel="poly", degree=2, gamma=1e-3), X + 100, CODES),
     "perceptron": (ours.PerceptronClassifier(kernel="rbf"), sparse.csr_array(X), CODES),
     "fusion": (ours.KernelFusionClassifier(KERNELS, prior=no.NormBall(2)), X, CODES % 2),
     "ordered": (

@@ -101,6 +101,29 @@ def squared_norms(X: Matrix) -> Array:
     return np.einsum("ij,ij->i", X, X)
 
 
+def precise_product(v: Array, M: Array) -> Array:
+    """v @ M with about six more digits where its terms cancel. Their leading bits multiply and add exactly."""
+    bits = (52 - len(v).bit_length()) // 2
+
+    def leading(values: Array) -> Array:
+        unit = np.frexp(np.abs(values).max(0, initial=0))[1] - bits
+        return np.ldexp(np.rint(np.ldexp(values, -unit)), unit)
+
+    head, top = leading(v), leading(M)
+    return head @ top + (head @ (M - top) + (v - head) @ M)
+
+
+def shifted(X: Matrix, centre: Array) -> Matrix:
+    """X less a row that is mostly zero if X is sparse."""
+    if not centre.any():
+        return X
+    return (
+        X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+        if sparse.issparse(X)
+        else X - centre
+    )
+
+
 def side_by_side(blocks: list[Matrix]) -> Matrix:
     if any(map(sparse.issparse, blocks)):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from novikov_opt.data.arrays import Array, Matrix, as_matrix, column_range
 
+_ABOUT_X = ("X", "feature_names", "positions", "groups")
 _POSITION = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)(\D*|\s*cm.*)")
 
 
@@ -109,6 +110,17 @@ class Dataset:
         """The largest magnitude in each column."""
         return np.maximum(-self.low, self.high)
 
+    @cached_property
+    def extent(self) -> tuple[Array, Array]:
+        """The least and the greatest of each column, over the rows that have weight."""
+        return (self.low, self.high) if self.weights.all() else column_range(self.X[self.weights > 0])
+
+    def far_centre(self) -> Array:
+        """The middle of each column that lies far from zero, and 0 for the others. To subtract it is exact."""
+        low, high = self.extent
+        middle = (low + high) / 2
+        return np.where(np.abs(middle) > 8 * (high - low), middle, 0.0)
+
     @property
     def names(self) -> tuple[str, ...]:
         """The feature names, or `x0`, `x1`, … where there are none."""
@@ -121,9 +133,14 @@ class Dataset:
 
     def replace(self, **changes: Any) -> "Dataset":
         """A data set with some of the constructor's arguments changed."""
-        kept = ("X", "y", "weights", "feature_names", "positions", "groups")
-        changed = Dataset(**{name: getattr(self, name) for name in kept} | changes)
-        if "y" not in changes and "weights" not in changes:
+        if changes and changes.keys() <= {"y", "weights"}:  # X needs no second pass
+            checked = Dataset(
+                np.zeros((len(self), 1)), changes.get("y", self.y), changes.get("weights", self.weights)
+            )
+            vars(checked).update({name: getattr(self, name) for name in (*_ABOUT_X, "low", "high")})
+            return checked
+        changed = Dataset(**{name: getattr(self, name) for name in (*_ABOUT_X, "y", "weights")} | changes)
+        if not changes.keys() & {"y", "weights"}:
             vars(changed).update(
                 {name: vars(self)[name] for name in ("classes", "signs") if name in vars(self)}
             )

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -100,7 +99,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.class_weight_ = totals.mean() / totals
         elif given is not None:
             raise ValueError(f"class_weight is None, 'balanced' or a dict of labels, not {given!r}")
-        return changed(data, weights=data.weights * self.class_weight_[codes])
+        return data.replace(weights=data.weights * self.class_weight_[codes])
 
     def _solve_all(
         self, work: Callable[[Any, Any], Any], problems: dict[str, Any], *, small: bool = False
@@ -149,21 +148,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def changed(data: Dataset, **fields: Any) -> Dataset:
-    """The same rows with other labels or weights, without a second pass over X."""
-    result = copy(data)
-    for cached in ("classes", "signs"):
-        vars(result).pop(cached, None)
-    vars(result).update(fields)
-    return result
-
-
 def against_the_rest(data: Dataset) -> dict[str, Dataset]:
     """The one problem of two classes, or else each class against the rest, by name."""
     labels = data.classes.tolist()
     if len(labels) == 2:
         return {f"{labels[1]!r} against {labels[0]!r}": data}
-    return {f"{label!r} against the rest": changed(data, y=data.y == label) for label in labels}
+    return {f"{label!r} against the rest": data.replace(y=data.y == label) for label in labels}
 
 
 def rule_of(classes: Array, decisions: Sequence[Any]) -> Rule:

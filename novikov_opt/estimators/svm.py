@@ -97,7 +97,8 @@ class SVMClassifier(Classifier):
             )
         sample = self._dataset(X, y, sample_weight)
         data = self._weighted(sample)
-        self.kernel_ = kernel = kernel and kernel.fitted(sample)  # class weights are prices, not frequencies
+        kernel = kernel and kernel.fitted(sample)  # class weights are prices, not frequencies
+        self.kernel_ = kernel = kernel.beside_intercept(data) if kernel and self.fit_intercept else kernel
         terms = {
             "C": self.C,
             "kernel": kernel,
@@ -180,7 +181,11 @@ def _solve(
     if shared:
         data, terms = Dataset(rows[:, None], data.y[rows], data.weights[rows]), terms | {"kernel": shared}
     elif rows is not None:
-        data = data.take(rows)
+        data, kernel = data.take(rows), terms["kernel"]
+        if kernel and kernel.beside_intercept(data) is not kernel:
+            terms = terms | {
+                "kernel": 1 * kernel
+            }  # all pairs need one kernel, and a multiple is never centred
     model = SVM(data, **terms)
     start = start_from(earlier, coef=model.space.size, multipliers=len(data))
     solution = solved(model, start=start, **options)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.data.arrays import EPS, Array
 from novikov_opt.terms.losses import Loss, PiecewiseLoss
 
 ZERO = 1e-12  # a sum this small beside its terms is zero but for rounding
@@ -13,7 +13,7 @@ def balanced(signed: Array) -> Array:
     up = np.maximum(signed, 0)
     down = up - signed
     above, below = up.sum(), down.sum()
-    if above == below:
+    if abs(above - below) <= 8 * EPS * above:
         return signed
     return up * (below / above) - down if above > below else up - down * (above / below)
 

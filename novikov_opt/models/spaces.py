@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import EPS, Array, Matrix, column_range, dense, equal_rows, stored
+from novikov_opt.data.arrays import EPS, Array, Matrix, dense, equal_rows, precise_product, shifted, stored
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.factor import Solve, root
 from novikov_opt.data.machine import require_memory
@@ -38,23 +38,16 @@ class FeatureSpace:
     def __init__(self, data: Dataset, penalty: Penalty, intercept: bool) -> None:
         self.data, self.size, self.intercept = data, data.X.shape[1], intercept
         self.regulariser = Regulariser(penalty, data)
-        # Beside a free intercept, moving a column changes nothing but saves digits. Only a column far from
-        # zero is moved, and for those the subtraction is exact.
-        low, high = (data.low, data.high) if data.weights.all() else column_range(data.X[data.weights > 0])
-        middle = (low + high) / 2
-        self.centre = np.where(intercept & (np.abs(middle) > 8 * (high - low)), middle, 0.0)
+        # Beside a free intercept, moving a column changes nothing but saves digits.
+        self.centre = data.far_centre() if intercept else np.zeros(self.size)
+        low, high = data.extent
         self.spread = np.maximum(high - self.centre, self.centre - low)
         self.reach = np.maximum(high, -low)
 
     @cached_property
     def rows(self) -> Matrix:
         """X less `centre`."""
-        X = self.data.X
-        if not self.centre.any():
-            return X
-        if sparse.issparse(X):  # a column that is moved has no zeros
-            return sparse.csr_array((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
-        return X - self.centre
+        return shifted(self.data.X, self.centre)
 
     def image(self, coef: Array) -> Image:
         terms = self.reach * np.abs(coef)  # their errors are independent, and mostly cancel
@@ -63,7 +56,10 @@ class FeatureSpace:
 
     def split(self, signed: Array, coef: Array | None, shares: Array | None) -> tuple[Split, Image | None]:
         """The penalty's conjugate at u."""
-        return self.regulariser.split(signed @ self.rows, coef, shares), None
+        u, loud = signed @ self.rows, EPS * np.sqrt(signed @ signed) * self.spread > 1e-8
+        if loud.any() and len(rows := np.flatnonzero(signed)) * np.count_nonzero(loud) < 1e7:
+            u[loud] = precise_product(signed[rows], dense(self.rows[rows][:, loud]))
+        return self.regulariser.split(u, coef, shares), None
 
     def cancelling(self, signed: Array, split: Split, box: tuple[Array, Array]) -> Array | None:
         """Multipliers near these for which u is zero in every column but for rounding, if there are any."""

@@ -71,6 +71,7 @@ class SVM(Model):
             raise ValueError("with a kernel there are no coefficients to penalise otherwise, or to constrain")
         else:
             kernel = kernel.fitted(data)
+            kernel = kernel.beside_intercept(data) if self.intercept else kernel
             space = KernelSpace(data, kernel, self.intercept)
         custom = isinstance(self.loss, CustomLoss) or (kernel is None and bool(space.regulariser.custom))
         vars(self).update(C=C, kernel=kernel, space=space, custom=custom)

@@ -34,6 +34,7 @@ RECORDS: dict[str, Any] = {
     "hierarchy": Hierarchy,
     "linear": kernels.Linear,
     "polynomial": kernels.Polynomial,
+    "centred_polynomial": kernels.CentredPolynomial,
     "rbf": kernels.RBF,
     "potential": kernels.Potential,
     "laplacian": kernels.Laplacian,

@@ -36,6 +36,10 @@ class Kernel(ABC):
         """The kernel with any width taken from the data, after checking that it suits the data."""
         return self
 
+    def beside_intercept(self, data: Dataset) -> "Kernel":
+        """A fitted kernel that gives the same classifiers where there is an intercept, and keeps more digits."""
+        return self
+
     def diagonal(self, X: Matrix) -> Array:
         """K(x, x) for each row."""
         block = self.blocks(X, self.points(X))

@@ -13,6 +13,7 @@ from novikov_opt.data.arrays import (
     Matrix,
     dense,
     positive,
+    shifted,
     squared_norms,
     stored,
 )
@@ -81,6 +82,11 @@ class Polynomial(Kernel):
             raise ValueError(f"the kernel {self} overflows on this data; scale the data or lower gamma")
         return Polynomial(int(self.degree), gamma, coef0)
 
+    def beside_intercept(self, data: Dataset) -> Kernel:
+        centre = data.far_centre()
+        far = np.linalg.norm(centre) > 4 * np.linalg.norm(data.high - data.low)
+        return CentredPolynomial(self, centre) if far else self
+
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         products = inner_products(A, B, dtype)
 
@@ -107,6 +113,40 @@ class Polynomial(Kernel):
 
     def __str__(self) -> str:
         return f"({_shown(self.gamma)} x·y + {self.coef0:g})^{self.degree}"
+
+
+@dataclass(frozen=True, eq=False)
+class CentredPolynomial(Kernel):
+    """K(x, y) − K(x, m) − K(m, y) + K(m, m): a polynomial kernel with its space's origin at the `centre` m.
+
+    Far from zero the values of K agree in most of their digits, so these differences are formed directly.
+    """
+
+    kernel: Polynomial
+    centre: Array
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+        m, gamma = self.centre, float(self.kernel.gamma)
+        A, B = shifted(A, m), shifted(B, m)
+        products, left, right = inner_products(A, B, float), gamma * (A @ m), gamma * (B @ m)
+        s = gamma * (m @ m) + self.kernel.coef0
+
+        def block(i: Index, j: Index) -> Array:
+            # The base is s + p + q + r. Of its power, P lacks y, Q lacks x, and R has both.
+            p, q, r = left[i, None], right[j], gamma * products(i, j)
+            P, Q, R = 0 * p, 0 * q, 0 * r
+            for S in s ** np.arange(self.kernel.degree):
+                R = R * (s + p + q + r) + S * r + P * (q + r) + Q * (p + r)
+                P, Q = P * (s + p) + S * p, Q * (s + q) + S * q
+            return R
+
+        return block
+
+    def features(self, X: Matrix) -> Matrix:
+        return self.kernel.features(X) - self.kernel.features(self.centre[None])
+
+    def __str__(self) -> str:
+        return f"{self.kernel}, centred at the middle of the rows"
 
 
 class _Radial(Kernel):

@@ -14,7 +14,7 @@ from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.models.svm_forms import scattered
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
-from novikov_opt.terms.kernels import RBF, Polynomial
+from novikov_opt.terms.kernels import RBF, CentredPolynomial, Polynomial
 from novikov_opt.terms.losses import Hinge, SquaredHinge
 from novikov_opt.terms.penalties import Ridge
 
@@ -46,7 +46,12 @@ def candidate_of(model: Model, fitted: Any) -> Candidate:
         coef = dense(fitted.coef_).ravel() if hasattr(fitted, "coef_") else None
     elif coef is None:
         raise ValueError("it is a linear classifier, and the model has a kernel")
-    return Candidate(coef=coef, intercept=float(np.ravel(fitted.intercept_)[0]), multipliers=multipliers)
+    intercept = float(np.ravel(fitted.intercept_)[0])
+    if svm and isinstance(
+        kernel := svm.kernel, CentredPolynomial
+    ):  # its intercept is the score at the centre
+        intercept += float(kernel.kernel(kernel.centre[None], data.X)[0] @ coef)
+    return Candidate(coef=coef, intercept=intercept, multipliers=multipliers)
 
 
 def _refusal(model: Model, losses: tuple[Any, ...]) -> str | None:

@@ -11,14 +11,13 @@ from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import primal_of
 from novikov_opt.solvers.numerics.hessian import compact
-from novikov_opt.solvers.numerics.linear import attempts
+from novikov_opt.solvers.numerics.linear import Answer, answers
 from novikov_opt.solvers.numerics.program import (
     Point,
     bounded,
     candidate_at,
     is_capped,
     live_rows,
-    mapped,
     plane_of,
     program_of,
     refusal,
@@ -48,17 +47,14 @@ class Newton(Solver):
         system = Features(compact(live_rows(svm)), space.regulariser, svm.intercept, np.zeros(space.size + 1))
         plane, steps = plane_of(svm, context.start), 0
 
-        def interim(point: Point) -> Candidate:
-            nonlocal steps
-            steps, coef = steps + 1, None if point.z is None else point.z[:-1]
-            return candidate_at(svm, coef, point.alpha, iterations=steps, progress=steps / (steps + 20))
-
         for program in bounded(svm, program_of(svm, system), float(space.spread @ space.spread), 1e8):
             start = None if plane is None else Point(plane, start_of(svm, program, context.start))
-            for search in attempts(program, start, stepping=context.stepping, hard=svm.hard):
-                if (found := (yield from mapped(search, interim))) is None:
+            for point in answers(program, start, stepping=context.stepping, hard=svm.hard):
+                (z, alpha), steps = point, steps + 1
+                if not isinstance(point, Answer):
+                    coef = None if z is None else z[:-1]
+                    yield candidate_at(svm, coef, alpha, iterations=steps, progress=steps / (steps + 20))
                     continue
-                (z, alpha), steps = found, steps + 1
                 coef = _snapped(z[:-1], space)
                 yield candidate_at(
                     svm, coef, alpha, z[-1] - space.centre @ coef, iterations=steps, claim="solved"
@@ -72,8 +68,9 @@ class Newton(Solver):
 
 def _snapped(coef: Array, space: FeatureSpace) -> Array:
     """Under absolute values, a coefficient that moves no score is exactly zero."""
-    if space.regulariser.D is None:
+    if (D := space.regulariser.D) is None:
         return coef
-    effect = np.abs(coef) * space.spread
-    tiny = (np.abs(coef) < 1e-9 * np.abs(coef).max()) | (effect.max() < 1e-11)
-    return np.where(tiny & (effect < 1e-11), 0.0, coef)
+    effect, linked = np.abs(coef) * space.spread, D.nnz > D.shape[0] or space.regulariser.R is not None
+    # Where the penalty links coefficients, one that moves no score may still be there for its neighbours.
+    needed = linked & (np.abs(coef) >= 1e-9 * np.abs(coef).max()) & (effect.max() >= 1e-11)
+    return np.where(needed | (effect >= 1e-11), coef, 0.0)

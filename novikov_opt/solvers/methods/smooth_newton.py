@@ -64,7 +64,7 @@ class SmoothNewton(Solver):
             # The multipliers of the Newton step are stationary to rounding, which the loss's slopes are not.
             found = candidate_at(svm, z[:-1], alpha + change, iterations=steps, **report)
             yield replace(found, intercept=float(z[-1] - space.centre @ z[:-1]))
-            if near or step < 1e-6 or promise < 0:
+            if near or step < 1e-6 or promise < 0 or steps == 100:
                 if system.careful or space.size > 3000:
                     return
                 system = replace(system, careful=True)

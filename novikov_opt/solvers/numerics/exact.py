@@ -1,8 +1,10 @@
 """The exact solve on the active set, with which the tuned engines end."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from novikov_opt.data.arrays import Array, dense
+from novikov_opt.data.arrays import Array, dense, precise_product
 from novikov_opt.solvers.numerics.program import SLACK, Point, Program
 
 
@@ -39,7 +41,7 @@ def settle(program: Program, point: Point, free: Array, rounds: int) -> Point | 
     return None
 
 
-def refitted(program: Program, point: Point) -> Point:
+def refitted(program: Program, point: Point) -> Iterator[Point]:
     """The same z, with the α of the rows at their margins fitted to it by least squares.
 
     A Newton step finds α by dividing small differences, which on badly scaled data leaves few digits.
@@ -48,17 +50,19 @@ def refitted(program: Program, point: Point) -> Point:
     rows = np.column_stack([dense(system.X), np.full(system.X.shape[0], float(system.intercept))])
     if system.terms.D is not None:
         rows = np.vstack([rows, np.pad(dense(system.terms.D), ((0, 0), (0, 1)))])
-    near = np.flatnonzero(np.abs(program.slopes(point)) < 1e-4)
-    low, high, alpha, scale = (
-        program.low[near],
-        program.high[near],
-        alpha.copy(),
-        np.abs(rows).max(0) + 1e-300,
-    )
-    for _ in range(5 if len(near) else 0):
-        room = np.sqrt(np.minimum(alpha[near] - low, high - alpha[near]))
-        change = np.linalg.lstsq(
-            (rows[near] / scale).T * room, -system.descent(z, alpha) / scale, rcond=1e-15
-        )[0]
-        alpha[near] = np.clip(alpha[near] + room * change, low, high)
-    return Point(z, alpha)
+    wanted, scale = np.append(system.terms.times(z[:-1]), 0), np.abs(rows).max(0) + 1e-300
+    low, high, near = program.low, program.high, np.abs(program.slopes(point)) < 1e-4
+
+    def fit(alpha: Array, moving: Array) -> Array:
+        for _ in range(4):
+            room = moving * np.sqrt(np.minimum(alpha - low, high - alpha))
+            excess = (precise_product(alpha, rows) - wanted) / scale
+            change = np.linalg.lstsq((rows / scale).T * room, excess, rcond=1e-15)[0]
+            alpha = np.clip(alpha - room * change, low, high)
+        return alpha
+
+    yield Point(z, alpha := fit(alpha, near))
+    # Rounding a large α can spoil the sum by itself. Rows at zero get a tiny α, whose last bits are finer.
+    tiny = 1e-11 * np.abs(alpha[: system.X.shape[0]]).max()
+    alpha = fit(np.where(np.abs(alpha) < tiny, tiny * program.target, alpha), near)
+    yield Point(z, fit(alpha, np.abs(alpha) < 1e5 * tiny))

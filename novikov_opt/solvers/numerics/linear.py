@@ -23,21 +23,24 @@ _HANDOVER = 1e-3  # the gap at which the active set is nearly known
 _PIVOTS = 500  # free rows up to which pivots are quicker than factoring anew
 
 
-def attempts(program: Program, start: Point | None, *, stepping: bool, hard: bool) -> Iterator[Attempt]:
-    """Searches for the optimum, from the quickest to the one that keeps the most digits."""
+class Answer(Point):
+    """A point that a search takes for the optimum."""
+
+
+def answers(program: Program, start: Point | None, *, stepping: bool, hard: bool) -> Iterator[Point]:
+    """Progress and answers, from the quickest search to the one that keeps the most digits."""
     system, count = program.system, len(program)
+    cold = np.zeros(system.size), program.target, 1.0
     if system.definite and not (stepping and count < 5000) and pays(1e-3 + 3e-8 * count * system.size):
-        yield _by_cuts(program) if hard and system.size < min(count, _PIVOTS) else _quickly(program, start)
+        quick = _by_cuts(program) if hard and system.size < min(count, _PIVOTS) else _quickly(program, start)
+        if found := (yield from quick):
+            yield Answer(*found)
     if system.definite and system.size > 0.7 * count > 50:
-        yield _on_gram(program, np.zeros(system.size), program.target, 1.0)
-    yield interior_point(program, np.zeros(system.size), program.target, 1.0)
+        yield Answer(*(yield from _on_gram(program, *cold)))
+    yield Answer(*(yield from interior_point(program, *cold)))
     if system.size < 3000 and count * system.size < 5e7:
-        yield _carefully(replace(program, system=replace(system, careful=True)))
-
-
-def _carefully(program: Program) -> Search:
-    point = yield from interior_point(program, np.zeros(program.system.size), program.target, 1.0)
-    return refitted(program, point)
+        found = yield from interior_point(replace(program, system=replace(system, careful=True)), *cold)
+        yield from (Answer(*point) for point in (found, *refitted(program, found)))
 
 
 def _on_gram(program: Program, z: Array, shortfall: Array, width: float) -> Search:
