@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 
 from novikov_opt.cli import COMMANDS, main, options, output
 from novikov_opt.data.files import read_file
+from novikov_opt.solvers.progress import bars
 from novikov_opt.studies.tables import text_table
 
 X, SPECIES = load_iris(return_X_y=True)
@@ -73,6 +74,21 @@ def test_show(run):
         assert run(f"show --model {model} --latex")[1].startswith("$$")
 
 
+def test_no_intercept_reaches_the_model(run):
+    assert "+ b" in run("show pair.svm")[1] and "+ b" not in run("show pair.svm --no-intercept")[1]
+
+
+def test_a_bar_leaves_standard_output_alone(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    for progress in (True, False, None):
+        with bars(progress) as display:
+            display.add_task("[working]")
+            print("result")
+        out, err = capsys.readouterr()
+        assert out == "result\n" and ("[working]" in err if progress else not err)
+
+
 def test_check_accepts_the_optimum_and_nothing_else(run):
     Path("right.txt").write_text("# a\n0.1\n")
     Path("flipped.json").write_text('{"coef": [[-0.1]], "intercept": [0.05]}')
@@ -99,6 +115,9 @@ def test_check_accepts_the_optimum_and_nothing_else(run):
         ("show pair.svm --gamma 1", "linear kernel has no --gamma"),
         ("show pair.svm --l1 -1", "--l1"),
         ("show pair.svm --model separation -C 2", "takes no -C"),
+        ("show pair.svm --model bisection --no-intercept", "takes no --no-intercept"),
+        ("show pair.svm --grid 1x1", "--grid belongs to --smoothness"),
+        ("show pair.svm --model fusion --grid 1x1", "--grid belongs to --coupling"),
         ("show iris.csv --label absent", "absent"),
         ("show iris.csv --encoding utf-32", "--encoding"),
         ("show --label class", "needs a file"),

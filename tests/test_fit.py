@@ -50,7 +50,7 @@ def test_fit_and_predict_agree_with_svc(run):
     [
         "--l1 1 --loss squared-hinge --balanced",
         "--kernel poly --try degree=1,2 --jobs 1",
-        "--method ordered --no-stability --coupling 1",
+        "--method ordered --no-stability --coupling 1 --grid 2x2",
         "--method fusion --kernels linear,rbf --norm 2",
         "--method perceptron --kernel rbf --scale range",
         "--method hierarchical",
@@ -74,6 +74,7 @@ def test_chosen_classes_carry_over_to_scoring(run):
         assert run(f"fit train.csv {words} -o m")[0] == 0
         scored = run("predict m test.csv --json")[1]["test"]
         assert (scored["error"], scored["rows"]) == (0, rows)
+    assert "1 for setosa, 0 for the rest" in run("fit train.csv --positive setosa")[1]
 
 
 def test_a_libsvm_test_file_may_have_fewer_columns(run):
@@ -109,6 +110,7 @@ def test_falling_short_is_exit_code_1_and_still_saves(run):
         ("fit train.csv -o train.csv", "overwritten"),
         ("fit train.csv -o no/m", "no folder"),
         ("fit train.csv --method ordered --kernel rbf", "takes no --kernel"),
+        ("fit train.csv --grid 2x2", "--grid belongs to"),
         ("fit train.csv --try gamma=1,2", "no gamma"),
         ("fit train.csv --try C", "C=0.1,1,10"),
         ("fit train.csv -C 1 --tune", "nothing left"),

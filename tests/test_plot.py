@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 
 import novikov_opt as no
 from novikov_opt.estimators import HierarchicalNormalClassifier, PerceptronClassifier, SVMClassifier
+from novikov_opt.studies.results import Comparison
 
 BLOBS = no.generate.blobs(40)
 CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -151,6 +152,12 @@ def test_the_animation_has_a_frame_for_each_correction(tmp_path):
     assert animation._repr_html_().count("data:image/png") == len(planes)
 
 
+def test_the_animation_does_not_count_rows_of_weight_zero():
+    data, (_, ax) = no.generate.separable(10), plt.subplots()
+    no.plot.corrections(no.Separation(data.replace(weights=np.arange(10))), ax=ax).to_jshtml()
+    assert "0 of 9 rows" in ax.get_title()
+
+
 def test_a_spectrum_follows_its_positions_over_weighted_means():
     rng = np.random.default_rng(0)
     X, positions, weights = rng.normal(size=(6, 40)), rng.permutation(40) + 900, np.arange(1, 7)
@@ -165,10 +172,13 @@ def test_a_spectrum_follows_its_positions_over_weighted_means():
 
 
 def test_kernels_relevances_are_named_bars():
-    solution = no.solve(no.Fusion(BLOBS, kernels=[no.Linear(), no.RBF()]))
-    ax = no.plot.relevances(solution, BLOBS)
-    assert [bar.get_width() for bar in ax.patches] == list(solution.relevance)
-    assert [tick.get_text()[:8] for tick in ax.get_yticklabels()] == ["kernel 0", "kernel 1"]
+    kernels = [no.Linear(), no.RBF()]
+    solution = no.solve(no.Fusion(BLOBS, kernels=kernels))
+    classifier = no.estimators.KernelFusionClassifier(kernels).fit(BLOBS.X, BLOBS.y)
+    for fitted, values in ((solution, solution.relevance), (classifier, classifier.relevance_)):
+        ax = no.plot.relevances(fitted, BLOBS)
+        assert [bar.get_width() for bar in ax.patches] == list(values)
+        assert [tick.get_text()[:8] for tick in ax.get_yticklabels()] == ["kernel 0", "kernel 1"]
 
 
 def test_a_path():
@@ -178,6 +188,8 @@ def test_a_path():
     assert drawn(ax)["x1"].get_ydata() == pytest.approx(peers, rel=1e-2) and ax.get_xscale() == "log"
     assert len(drawn(no.plot.path(table))["x1"].get_ydata()) == 3  # the hard margin is infeasible
     assert list(no.plot.path(table[:3], "objective").lines[0].get_ydata()) == list(table.objective[:3])
+    with pytest.raises(ValueError, match="2 coefficients, but the data has 3"):
+        no.plot.path(table, data=no.generate.blobs(10, 3))
 
 
 @settings(max_examples=8)
@@ -215,6 +227,13 @@ def test_each_plane_is_drawn_only_where_rows_reach_it(seed):
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_profiles_without_matplotlib_names_the_extra(monkeypatch):
+    for name in ("pyplot", "ticker"):
+        monkeypatch.setitem(sys.modules, f"matplotlib.{name}", None)
+    with pytest.raises(ModuleNotFoundError, match=r"novikov-opt\[plot\]"):
+        no.plot.profiles(Comparison((), {}, 1.0))
 
 
 def test_without_matplotlib_the_error_names_the_extra():

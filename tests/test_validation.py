@@ -144,3 +144,16 @@ def test_a_dask_cluster_gives_equal_results():
     assert remote[0] == chosen
     assert_array_equal(remote[1], predictions)
     assert_allclose(remote[2].dual_coef_, local.dual_coef_, atol=1e-9)
+
+
+def test_resampled_halves_keep_equal_rows_of_different_groups_together(monkeypatch):
+    rows, halves = no.generate.blobs(10), []
+    data = no.Dataset(np.tile(rows.X, (2, 1)), np.tile(rows.y, 2)).replace(groups=np.arange(20))
+
+    def record(model, y, masks):
+        halves.extend(masks)
+        return [], np.zeros((len(masks), 2))
+
+    monkeypatch.setattr("novikov_opt.studies.stability._fits", record)
+    no.band_stability(no.Fusion(data), 5, 1)
+    assert len(halves) == 10 and all(np.array_equal(half[:10], half[10:]) for half in halves)

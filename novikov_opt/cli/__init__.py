@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `run(arguments) -> int`."""
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -30,8 +31,10 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # mathematics must not fail in a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with output.session(), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: output.note(f"warning: {message}")
             parser = _parser(words[0] if words else "")
             arguments = parser.parse_args(words or ["--help"])
@@ -78,4 +81,4 @@ def _one_line(error: Exception) -> str:
     text = text.replace("samples_in_columns=True", "--samples-in-columns")
     text = text.replace("header=True", "--header yes").replace("header=False", "--header no")
     keyword = rf"(?<= )({'|'.join(options.FILE_OPTIONS)})=(?=([\w'\"])?)"
-    return re.sub(keyword, lambda match: f"--{match[1].replace('_', '-')}{' ' if match[2] else ''}", text)
+    return re.sub(keyword, lambda match: options.flag(match[1]) + (" " if match[2] else ""), text)

@@ -23,17 +23,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the coefficients as text, one a feature (with a kernel, one a row); "
         "or a .json or .npz file with any of coef, intercept and multipliers",
     )
-    option("--intercept", dest="b", type=float, metavar="B", help="b in a·x + b (default: the best for a)")
+    option("--intercept", type=float, metavar="B", help="b in a·x + b (default: the best for a)")
     option("--tol", type=options.positive_number, default=1e-6, help="the gap to accept (default: 1e-6)")
     problem.add_arguments(parser, models=("svm", "separation"))
 
 
 def run(arguments: Namespace) -> int:
     parts = _answer(Path(arguments.answer))
-    if arguments.b is not None:
-        if "intercept" in parts or not np.isfinite(arguments.b):
+    if arguments.intercept is not None:
+        if "intercept" in parts or not np.isfinite(arguments.intercept):
             raise ValueError("--intercept takes a finite number, and only if the answer has no intercept")
-        parts["intercept"] = arguments.b
+        parts["intercept"] = arguments.intercept
     data = problem.load(arguments, arguments.file)[0]
     model = problem.build(arguments, data, arguments.C)
     size, unit = (len(data), "rows") if model.kernel else (data.X.shape[1], "features")
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     candidate = no.Candidate(**parts)
     certificate = no.certify(model, candidate, arguments.tol)
     remarks = []
-    if "intercept" not in parts and arguments.intercept:
+    if "intercept" not in parts and not arguments.no_intercept:
         taken = "the best one for these coefficients" if arguments.model == "svm" else "zero"
         remarks.append(f"No intercept was given, so {taken} was taken.")
     if "coef" in parts and not certificate.status.settled:

@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
         repeats=arguments.repeats,
         threads=arguments.threads,
         n_jobs=arguments.jobs,
-        progress=output.shows_progress(arguments),
+        progress=False if arguments.quiet else None,
     )
     if arguments.json:
         result = {

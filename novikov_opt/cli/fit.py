@@ -14,6 +14,7 @@ from novikov_opt.cli import options, output, recipe
 from novikov_opt.cli.predict import error_text, score
 from novikov_opt.data.arrays import dense, equal_rows
 from novikov_opt.data.machine import require_memory
+from novikov_opt.solvers.progress import bars
 from novikov_opt.studies.validation import fitted, tune, validate
 
 _MANY_ROWS = 2000  # from here on, one held-out fold is enough to score the tuning
@@ -52,9 +53,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     pipeline = recipe.pipeline_of(arguments)
     if arguments.seed < 0 or arguments.jobs == 0:
         raise ValueError("--seed cannot be negative" if arguments.seed < 0 else "--jobs cannot be 0")
@@ -74,13 +72,11 @@ def run(arguments: Namespace) -> int:
     if arguments.positive is not None:
         notes |= {"positive": whole.y[data.y.argmax()], "labels": whole.classes.tolist()}
 
-    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    hidden = not output.shows_progress(arguments)
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as bars:
+    with bars(False if arguments.quiet else None) as display:
 
         def stage(name: str) -> Callable[[int, int], None]:
-            task = bars.add_task(name, total=None)
-            return lambda done, total: bars.update(task, completed=done, total=total)
+            task = display.add_task(name, total=None)
+            return lambda done, total: display.update(task, completed=done, total=total)
 
         chosen, validation = _tuned(arguments, pipeline, data, stage)
         done = stage("fitting")
@@ -102,7 +98,7 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         output.print_json(report)
     else:
-        _show(report, data)
+        _show(report, data, arguments.positive)
     return output.NOT_CERTIFIED if getattr(pipeline[-1], "fit_status_", 0) else output.DONE
 
 
@@ -201,12 +197,12 @@ def _bands(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) ->
     return rows
 
 
-def _show(report: dict[str, Any], data: no.Dataset) -> None:
+def _show(report: dict[str, Any], data: no.Dataset, positive: str | None) -> None:
     proofs, validation = report["certificates"], report["validation"]
     lines = {
         "method": report["method"],
         "data": f"{report['rows']} rows × {report['features']} features",
-        "classes": options.class_names(data),
+        "classes": options.class_names(data) if positive is None else f"1 for {positive}, 0 for the rest",
         "preprocessing": ", ".join(report["preprocessing"]) or "none",
         "tuned": ", ".join(
             f"{k} = {v if isinstance(v, str) else f'{v:g}'}" for k, v in report["chosen"].items()

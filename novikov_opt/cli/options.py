@@ -1,7 +1,7 @@
 """The options that commands share: how to read a file, which classes to take, and which terms."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import reduce
 from operator import add
@@ -23,6 +23,8 @@ KERNELS: dict[str, Any] = {
     "potential": no.Potential,
     "precomputed": no.Precomputed,
 }
+KERNEL_OPTIONS = ("kernel", "gamma", "degree", "coef0")
+PENALTY_OPTIONS = ("ridge", "smoothness", "order", "l1", "total_variation", "grid")
 LOSSES: dict[str, Any] = {
     "hinge": no.Hinge,
     "squared-hinge": no.SquaredHinge,
@@ -30,6 +32,18 @@ LOSSES: dict[str, Any] = {
     "pinball": no.Pinball,
     "logistic": no.Logistic,
 }
+
+
+def flag(name: str) -> str:
+    return "-C" if name == "C" else "--" + name.replace("_", "-")
+
+
+def refuse_unused(arguments: Namespace, switch: str, takes: Mapping[str, tuple[str, ...]]) -> None:
+    """Refuse an option that the choice of `--model` or `--method` would ignore."""
+    chosen = getattr(arguments, switch)
+    for name in (name for names in takes.values() for name in names if name not in takes[chosen]):
+        if getattr(arguments, name, None) is not None:
+            raise ValueError(f"--{switch} {chosen} takes no {flag(name)}")
 
 
 def positive_number(text: str) -> float:
@@ -87,7 +101,7 @@ def add_file_options(parser: ArgumentParser) -> None:
     """Every option of `read_file`. The command adds its own `file` argument."""
     group = parser.add_argument_group("reading the file", "A column is a name, or a position from 1.")
     for name, settings in FILE_OPTIONS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", **settings)
+        group.add_argument(flag(name), **settings)
 
 
 def file_options(arguments: Namespace) -> dict[str, Any]:
@@ -108,8 +122,12 @@ def read(arguments: Namespace, path: str | None = None, **overrides: Any) -> "Re
         for caution in reading.cautions:
             output.note(f"warning: {path}: {caution}")
     else:
-        output.note("\n  ".join([str(path), *reading.account.split("\n")]))
+        output.note(account(path, reading))
     return reading
+
+
+def account(path: str, reading: "Reading") -> str:
+    return "\n  ".join([path, *reading.account.split("\n")])
 
 
 def add_class_options(parser: ArgumentParser) -> None:
@@ -164,7 +182,7 @@ def add_term_options(parser: ArgumentParser) -> Any:
     option("--l1", type=float, metavar="WEIGHT", help="of ‖a‖₁")
     option("--total-variation", type=float, metavar="WEIGHT", help="of absolute differences")
     option("--grid", type=_grid, metavar="ROWSxCOLUMNS", help="neighbours lie on a grid, not on a chain")
-    option("--no-intercept", dest="intercept", action="store_false", help="fix b = 0")
+    option("--no-intercept", action="store_true", default=None, help="fix b = 0")
     return group
 
 
@@ -190,6 +208,8 @@ def penalty_of(arguments: Namespace) -> Any:
     """The sum of the weighted terms, or None if every weight is zero."""
     if arguments.order and not arguments.smoothness:
         raise ValueError("--order belongs to --smoothness, which was not given")
+    if arguments.grid and not (arguments.smoothness or arguments.total_variation):
+        raise ValueError("--grid belongs to --smoothness or --total-variation, and neither was given")
     graph = arguments.grid or no.Chain()
     terms = {
         "ridge": (1.0 if arguments.ridge is None else arguments.ridge, no.Ridge()),

@@ -1,38 +1,28 @@
 """Results go to standard output, and all else to standard error. Users' text stays text in both."""
 
-import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from novikov_opt.studies.tables import printable, text_table
+from novikov_opt.studies.tables import printable, printable_lines, text_table
 
 DONE, NOT_CERTIFIED, MISTAKE, INTERRUPTED = 0, 1, 2, 130
 
 
-@contextmanager
-def session() -> Iterator[None]:
-    """Mathematics must not end a command whose output has a narrow encoding."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    yield
-
-
 def say(text: Any = "") -> None:
     """Print a result, which may have several lines."""
-    print("\n".join(map(printable, str(text).split("\n"))))
+    print(printable_lines(text))
 
 
 def note(text: Any) -> None:
     """Print a remark on standard error."""
-    print("\n".join(map(printable, str(text).split("\n"))), file=sys.stderr)
+    print(printable_lines(text), file=sys.stderr)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -65,11 +55,6 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if isfinite(value) else None
     return value if value is None or isinstance(value, int) else str(value)
-
-
-def shows_progress(arguments: Any) -> bool:
-    """Whether someone is watching."""
-    return not arguments.quiet and sys.stderr.isatty()
 
 
 def require_writable(path: str | PathLike[str], *inputs: str | PathLike[str] | None) -> None:

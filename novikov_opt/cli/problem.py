@@ -9,11 +9,10 @@ from scipy import sparse
 import novikov_opt as no
 from novikov_opt.cli import options, output
 
-_KERNEL = ("kernel", "gamma", "degree", "coef0")
 _TAKES = {
-    "svm": ("C", *_KERNEL, "loss", "ridge", "smoothness", "order", "l1", "total_variation", "grid"),
-    "separation": _KERNEL,
-    "fusion": ("C", "selectivity", "coupling", "grid"),
+    "svm": ("C", *options.KERNEL_OPTIONS, *options.PENALTY_OPTIONS, "loss", "no_intercept"),
+    "separation": (*options.KERNEL_OPTIONS, "no_intercept"),
+    "fusion": ("C", "selectivity", "coupling", "grid", "no_intercept"),
     "bisection": ("min_size",),
 }
 
@@ -37,21 +36,18 @@ def add_arguments(parser: ArgumentParser, models: tuple[str, ...] = (*_TAKES,), 
 
 def load(arguments: Namespace, path: str | None) -> tuple[Any, str]:
     """The data set, or a bisection's points, with an account of it. Without a path, a bundled one."""
-    for name in {name for names in _TAKES.values() for name in names} - {*_TAKES[arguments.model]}:
-        if getattr(arguments, name, None) is not None:
-            flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
-            raise ValueError(f"the {arguments.model} model takes no {flag}")
+    options.refuse_unused(arguments, "model", _TAKES)
     options.kernel_of(arguments)  # a mistake here should not wait for a long read
     labelled = arguments.model != "bisection"
     if path is None:
         if given := options.file_options(arguments):
-            raise ValueError(f"--{next(iter(given)).replace('_', '-')} needs a file to read")
+            raise ValueError(f"{options.flag(next(iter(given)))} needs a file to read")
         data, source = _bundled(arguments.model)
         account, remarks = "", [source]
     else:
         reading = options.read(arguments, path, need_label=labelled)
         data = no.Dataset(reading.X, np.zeros(reading.X.shape[0])) if reading.y is None else reading.dataset()
-        account, remarks = "\n  ".join([path, *reading.account.split("\n")]), []
+        account, remarks = options.account(path, reading), []
     data = options.chosen_classes(arguments, data)
     if labelled:
         remarks.append(f"  {_classes(arguments, data)}")
@@ -97,7 +93,7 @@ def _bundled(model: str) -> tuple[no.Dataset, str]:
 
 def build(arguments: Namespace, data: Any, C: float | None) -> Any:
     """The model that the options state."""
-    C, kernel, intercept = C or 1.0, options.kernel_of(arguments), arguments.intercept
+    C, kernel, intercept = C or 1.0, options.kernel_of(arguments), not arguments.no_intercept
     if arguments.model == "bisection":
         return no.Bisection(data, min_size=arguments.min_size or 1)
     if arguments.model == "separation":
@@ -105,6 +101,8 @@ def build(arguments: Namespace, data: Any, C: float | None) -> Any:
     if arguments.model == "svm":
         loss, penalty = options.loss_of(arguments), options.penalty_of(arguments)
         return no.SVM(data, C, loss=loss, penalty=penalty, kernel=kernel, intercept=intercept)
+    if arguments.grid and not arguments.coupling:
+        raise ValueError("--grid belongs to --coupling, which was not given")
     if arguments.selectivity is arguments.coupling is None:
         return no.Fusion(data, C, intercept=intercept)
     factors = arguments.selectivity or 1.0, arguments.coupling or 0.0

@@ -7,14 +7,12 @@ from novikov_opt.cli import options
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.terms.priors import NormBall
 
-_KERNEL = ("kernel", "gamma", "degree", "coef0")
-_PENALTY = ("ridge", "smoothness", "order", "l1", "total_variation", "grid")
 _SOLVE = ("C", "balanced", "tol", "time_limit")
 METHODS = {  # the options that each takes
-    "svm": (*_SOLVE, *_KERNEL, *_PENALTY, "loss", "no_intercept", "solver"),
+    "svm": (*_SOLVE, *options.KERNEL_OPTIONS, *options.PENALTY_OPTIONS, "loss", "no_intercept", "solver"),
     "ordered": (*_SOLVE, "selectivity", "coupling", "grid", "stability"),
     "fusion": (*_SOLVE, "kernels", "norm", "no_intercept"),
-    "perceptron": (*_KERNEL, "passes", "time_limit", "no_intercept"),
+    "perceptron": (*options.KERNEL_OPTIONS, "passes", "time_limit", "no_intercept"),
     "hierarchical": ("max_depth", "min_samples_leaf"),
 }
 _TUNABLE = ("C", "gamma", "degree", "selectivity", "coupling", "passes", "max_depth", "min_samples_leaf")
@@ -67,11 +65,7 @@ def pipeline_of(arguments: Namespace) -> Any:
 
     from novikov_opt.estimators import SNV, SavitzkyGolay
 
-    given = vars(arguments) | {"no_intercept": None if arguments.intercept else True}
-    for name in dict.fromkeys(name for names in METHODS.values() for name in names):
-        if given[name] is not None and name not in METHODS[arguments.method]:
-            flag = "-C" if name == "C" else "--" + name.replace("_", "-")
-            raise ValueError(f"--method {arguments.method} takes no {flag}")
+    options.refuse_unused(arguments, "method", METHODS)
     steps: list[tuple[str, Any]] = [("snv", SNV())] if arguments.snv else []
     if arguments.derivative is not None:
         steps.append(("filter", SavitzkyGolay(arguments.window or 11, 2, arguments.derivative)))
@@ -96,8 +90,8 @@ def _classifier(arguments: Namespace) -> Any:
         "perceptron": estimators.PerceptronClassifier,
         "hierarchical": estimators.HierarchicalNormalClassifier,
     }[method]()
-    kernel, penalty = options.kernel_of(arguments) or "linear", options.penalty_of(arguments)
-    if penalty is None:
+    kernel, penalty = options.kernel_of(arguments) or "linear", None
+    if method == "svm" and (penalty := options.penalty_of(arguments)) is None:
         raise ValueError("--ridge 0 leaves no penalty; add another, such as --l1 1")
     if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
         raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
@@ -112,7 +106,7 @@ def _classifier(arguments: Namespace) -> Any:
         "kernels": arguments.kernels and [options.KERNELS[name]() for name in arguments.kernels],
         "prior": arguments.norm and NormBall(arguments.norm),
         "class_weight": arguments.balanced and "balanced",
-        "fit_intercept": arguments.intercept,
+        "fit_intercept": not arguments.no_intercept,
     }
     taken = classifier.get_params()
     return classifier.set_params(

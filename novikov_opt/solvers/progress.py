@@ -1,28 +1,45 @@
-"""A progress bar on standard error, for solves that take more than a moment."""
+"""Progress bars on standard error."""
 
+import sys
 from math import inf, log
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from novikov_opt.solvers.driver import Run
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _DELAY = 1.0
 
 
+def wanted(progress: bool | None) -> bool:
+    """The caller's choice, or without one, whether standard error is a terminal."""
+    return bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+
+
+def bars(progress: bool | None) -> "Progress":
+    """A display that vanishes at its end, and leaves standard output alone. It is silent unless `wanted`."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    console = Console(stderr=True, quiet=not wanted(progress))
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=console.quiet)
+
+
 class Bar:
+    """The bar of one solve, which appears once it has taken more than a moment."""
+
     def __init__(self) -> None:
-        self.display: Any = None
+        self.display: Progress | None = None
         self.done = 0.0
 
     def show(self, run: Run) -> None:
         if perf_counter() - run.began < _DELAY:
             return
         if self.display is None:
-            from rich.console import Console
-            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-            columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-            self.display = Progress(*columns, console=Console(stderr=True), transient=True)
+            self.display = bars(True)
             self.display.add_task("", total=1)
             self.display.start()
         error, fraction = run.certificate.error, run.latest.progress

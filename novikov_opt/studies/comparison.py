@@ -1,6 +1,5 @@
 """Several solvers on the same models, judged by the same certificate."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from math import inf
@@ -15,6 +14,7 @@ from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVM, SVMDual, primal_of
 from novikov_opt.solvers.catalogue import NAMED, automatic
 from novikov_opt.solvers.methods.cvxpy import CVXPY
+from novikov_opt.solvers.progress import bars
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import available, named
 from novikov_opt.studies.results import Comparison
@@ -66,13 +66,13 @@ def compare(
     jobs = min(effective_n_jobs(n_jobs), len(groups))
     trials = [trial for group in groups for trial in group]
     source = run_trials(trials, threads) if jobs == 1 else _spread(groups, threads, jobs)
-    shown = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
     rows: list[Row] = []
     try:
-        with closing(source), _bar(shown) as bar:
+        with closing(source), bars(progress) as bar:
             task = bar.add_task("", total=len(trials))
             for trial in trials:
-                bar.update(task, completed=len(rows), description=trial.row.label)
+                text = f"{len(rows) + 1} of {len(trials)}: {trial.row.label}"
+                bar.update(task, completed=len(rows), description=text)
                 rows.append(next(source))
     except KeyboardInterrupt:
         pass
@@ -154,14 +154,3 @@ def _spread(groups: list[list[Trial]], threads: int | None, jobs: int) -> Any:
 
 def _rows(trials: list[Trial], threads: int | None) -> list[Row]:
     return list(run_trials(trials, threads))
-
-
-def _bar(shown: bool) -> Any:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    text = TextColumn("{task.description}", markup=False)
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text
-    return Progress(
-        *columns, console=Console(stderr=True, quiet=not shown), transient=True, disable=not shown
-    )

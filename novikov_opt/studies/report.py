@@ -15,7 +15,7 @@ from novikov_opt.models.statement import labelled
 from novikov_opt.studies import layout
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.solvers import bounds, profiles
-from novikov_opt.studies.tables import html_table, printable
+from novikov_opt.studies.tables import html_table, printable, printable_lines
 
 _LIBRARIES = "novikov-opt numpy scipy numba scikit-learn cvxpy osqp clarabel scs highspy"
 _PLOTTED = 12  # the most problems whose bounds are drawn
@@ -70,7 +70,7 @@ def write_report(comparison: Any, path: str | PathLike[str], about: str = "") ->
 
 def _body(comparison: Any, about: str) -> Iterator[str]:
     if about:
-        yield "<pre>" + "\n".join(map(_text, about.split("\n"))) + "</pre>"
+        yield f"<pre>{escape(printable_lines(about))}</pre>"
     yield layout.as_html(layout.closing_sections(comparison))
     if len(comparison.problems) > 1:
         yield _picture("Performance profiles", lambda figure: profiles(comparison, ax=figure.subplots()))

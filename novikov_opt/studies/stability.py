@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, equal_rows, whole
+from novikov_opt.data.arrays import Array, whole
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.solvers.registry import solved
+from novikov_opt.studies.folds import units_of
 
 
 def band_stability(
@@ -17,7 +18,7 @@ def band_stability(
     """A data frame of the model's bands, with how often each recurs, beside what shuffled labels give.
 
     A band recurs in a fit that selects at least half of its features. Each resample is half of each class,
-    drawn by the data's groups, or else by distinct rows. The shuffled labels go through the same procedure.
+    with groups and equal rows kept together. The shuffled labels go through the same procedure.
 
     Returns:
         A row for each band: `band`, `features`, `share` of all relevance, and three frequencies.
@@ -33,7 +34,7 @@ def band_stability(
     whole(resamples, "resamples")
     whole(shuffles, "shuffles")
     data, rng = model.data, np.random.default_rng(seed)
-    units = np.unique(equal_rows(data.X) if data.groups is None else data.groups, return_inverse=True)[1]
+    units = units_of(data)
     labellings = [data.y, *(_shuffled(data, units, rng) for _ in range(shuffles))]
     halves = [[_half(y, data.weights, units, rng) for _ in range(resamples)] for y in labellings]
     jobs = (delayed(_fits)(model, y, masks) for y, masks in zip(labellings, halves, strict=True))

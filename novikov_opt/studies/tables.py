@@ -13,6 +13,10 @@ def printable(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
+def printable_lines(value: Any) -> str:
+    return "\n".join(map(printable, str(value).split("\n")))
+
+
 def _cells(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> tuple[list[list[str]], list[bool]]:
     """The header and the rows as text, and for each column whether it holds only numbers."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]

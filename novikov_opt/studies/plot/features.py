@@ -36,7 +36,12 @@ def coefficients(
 
 def relevances(fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Any = None) -> Any:
     """Draw a fusion's relevances, as `coefficients` does. Those of kernels or groups are named bars."""
-    values, names = _values(fitted, "relevance"), getattr(fitted, "names", None)
+    from novikov_opt.estimators import KernelFusionClassifier
+
+    values = _values(fitted, "relevance")
+    names = getattr(
+        fitted.solutions_[0] if isinstance(fitted, KernelFusionClassifier) else fitted, "names", None
+    )
     if names and data is not None and names != data.names:  # they are not the features'
         data = None
     return _draw(values, "relevance", data, names, grid, ax)
@@ -53,9 +58,13 @@ def _values(fitted: Any, name: str) -> Array:
     return values
 
 
-def _draw(values: Array, word: str, data: Dataset | None, names: Any, grid: Grid | None, ax: Any) -> Any:
+def _require_fit(values: Array, word: str, data: Dataset | None) -> None:
     if data is not None and data.X.shape[1] != len(values):
         raise ValueError(f"there are {len(values)} {word}s, but the data has {data.X.shape[1]} features")
+
+
+def _draw(values: Array, word: str, data: Dataset | None, names: Any, grid: Grid | None, ax: Any) -> Any:
+    _require_fit(values, word, data)
     if grid is not None:
         if not isinstance(grid, Grid) or len(grid.shape) != 2:
             raise ValueError(f"an image needs a grid of two sides, such as Grid(16, 16), not {grid}")
@@ -131,6 +140,7 @@ def path(
     if of in _WORDS:
         lines = np.array([_values(solution, of) for solution in table.solution]).T
         names = getattr(table.solution.iloc[0], "names", None) if of == "relevance" else None
+        _require_fit(lines, _WORDS[of], None if names else data)
         names = names or (data.names if data else [f"x{i}" for i in range(len(lines))])
         ax, largest = style.axes(ax), np.argsort(-np.abs(lines).max(1), kind="stable")
         for k, i in enumerate(largest[:_NAMED_LINES]):

@@ -14,6 +14,7 @@ from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import iterate, named, solve
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
+from novikov_opt.studies.theorems import novikoff_bound
 
 _SEARCH_SECONDS = 10  # where the classes overlap, the exact γ can take a long search
 
@@ -111,9 +112,9 @@ def novikoff(
         The axes.
     """
     lengths = [correction.length for correction in _corrections(_checked(model), solver, most)]
-    widest = solve(model.lifted, warn=False).certificate.upper  # the hard margin's objective, 1/(2d₀²)
-    margin, radius = (2 * widest) ** -0.5, model.radius
-    bound = (radius / margin) ** 2 if margin else len(lengths)
+    bound, radius = novikoff_bound(model), model.radius
+    margin = radius / bound**0.5
+    bound = bound if margin else len(lengths)
     ax, k = style.axes(ax), np.geomspace(1, max(bound, 1), 200)
     ax.plot(k, radius * np.sqrt(k), color=style.ORANGE, ls="--", label="D√k")
     steps = np.arange(1, len(lengths) + 1)
@@ -165,8 +166,8 @@ def corrections(
         while shades:
             shades.pop().remove()
         shades.append(canvas.shade(rule.classes[(scores > 0).astype(int)]))
-        wrong = np.count_nonzero(margins[model.lifted.live] <= 0)
-        canvas.ax.set_title(f"correction {k + 1}: {wrong} of {len(margins)} rows wrong")
+        wrong = margins[model.lifted.live] <= 0
+        canvas.ax.set_title(f"correction {k + 1}: {wrong.sum()} of {len(wrong)} rows wrong")
 
     class Player(FuncAnimation):
         def _repr_html_(self) -> str:

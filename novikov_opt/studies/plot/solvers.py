@@ -1,5 +1,6 @@
 """How solvers close in on an optimum, and how they rank over many problems."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, Literal
@@ -78,13 +79,8 @@ def bounds(
 
 def _runs(source: Any, solvers: Any, steps: int) -> list[tuple[str, Any]]:
     if isinstance(source, Model):
-        lasts = []
-        for solver in [solvers] if isinstance(solvers, str | Solver) else solvers:
-            last = None
-            for last in islice(iterate(source, solver), steps):  # noqa: B007
-                pass
-            lasts += [last] if last else []
-        source = lasts
+        solvers = [solvers] if isinstance(solvers, str | Solver) else solvers
+        source = [last for each in solvers for last in deque(islice(iterate(source, each), steps), maxlen=1)]
     if isinstance(source, Comparison):
         if len(source.models) > 1:
             raise ValueError("bounds are of one model, and this comparison has several; give some solutions")
@@ -108,9 +104,9 @@ def profiles(comparison: Comparison, tol: float | None = None, *, ax: Any = None
     Returns:
         The axes.
     """
+    frame, ax = comparison.profiles(tol), style.axes(ax)  # first, as it says what to install
     from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
-    frame, ax = comparison.profiles(tol), style.axes(ax)
     end = 2 * frame.index[-1]
     for index, name in enumerate(frame):
         shares = frame[name].to_numpy()
