@@ -140,6 +140,7 @@ class Regulariser:
         def remainder(coef: Array, shares: Any) -> Array:
             return u - self.times(coef) - (0 if self.D is None else self.D.T @ shares)
 
+        size = np.abs(u).max() + 1e-8 * self.Q.max() * np.abs(coef).max()
         for _ in range(3):
             step = self.solve(remainder(coef, shares))
             coef = coef + step
@@ -147,10 +148,7 @@ class Regulariser:
                 shares = shares + self._absorbs * (self.D @ step)
         shrink = 1 / np.max(self.norms(shares) / self.radius, initial=1.0)
         # What rounding leaves over moves the conjugate by about coef·remainder.
-        left, size = (
-            remainder(coef, shares),
-            (np.abs(u).max() + 1e-8 * self.Q.max() * np.abs(coef).max()) or 1.0,
-        )
+        left, size = remainder(coef, shares), (size + 1e-8 * self.Q.max() * np.abs(coef).max()) or 1.0
         conjugate = self.quadratic(coef) + abs(float(coef @ left)) + abs(float(left @ self.solve(left)))
         unexplained = np.abs(left - self.null @ (self.null.T @ left)).max() / size
         return Split(coef, shares, float(shrink), shrink**2 * conjugate, float(unexplained))

@@ -4,6 +4,7 @@ Both spaces work with signed multipliers αⱼ = gⱼλⱼ, and with u = Σ α�
 """
 
 from functools import cached_property
+from math import fsum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +57,10 @@ class FeatureSpace:
 
     def split(self, signed: Array, coef: Array | None, shares: Array | None) -> tuple[Split, Image | None]:
         """The penalty's conjugate at u."""
-        u, loud = signed @ self.rows, EPS * np.sqrt(signed @ signed) * self.spread > 1e-8
+        u = signed @ self.rows
+        loud = EPS * np.sqrt(signed @ signed) * self.spread > 1e-8 * min(1.0, np.sqrt(u @ u))
         if loud.any() and len(rows := np.flatnonzero(signed)) * np.count_nonzero(loud) < 1e7:
-            u[loud] = precise_product(signed[rows], dense(self.rows[rows][:, loud]))
+            u[loud] = _precise_sum(signed[rows], dense(self.rows[rows][:, loud]), self.intercept)
         return self.regulariser.split(u, coef, shares), None
 
     def cancelling(self, signed: Array, split: Split, box: tuple[Array, Array]) -> Array | None:
@@ -91,6 +93,13 @@ class FeatureSpace:
 
     def seconds(self) -> float:
         return 1e-9 * stored(self.data.X)
+
+
+def _precise_sum(signed: Array, X: Array, balance: bool) -> Array:
+    """Σ αⱼxⱼ, once the heavier side has shed what rounding has left of Σ α."""
+    u, excess = precise_product(signed, X), fsum(signed) * balance
+    heavier = signed * (signed * excess > 0)
+    return u - heavier @ X * (excess / heavier.sum()) if excess else u
 
 
 def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:

@@ -172,10 +172,11 @@ class SVM(Model):
             # The same mixture of each class's rows is one point, so λ can grow without end.
             ray = np.abs(ray) / np.abs(ray).sum() * (2 if self.intercept else 1)
             return Witness(np.inf, Candidate(multipliers=ray), repaired=repaired), image
-        feasible *= split.shrink
-        point = Candidate(multipliers=feasible, shares=split.shrink * split.shares)
-        value = self._dual_loss(feasible) - split.conjugate
-        residuals = {"dual_feasibility": split.unexplained}
+        value = self._dual_loss(split.shrink * feasible) - split.conjugate
+        # To scale by nearly 1 would round λ, which on large columns can move u by more than it mends.
+        scale = split.shrink if split.shrink < 1 - 1e-6 else 1.0
+        point = Candidate(multipliers=scale * feasible, shares=scale * split.shares)
+        residuals = {"dual_feasibility": max(split.unexplained, scale - split.shrink)}
         return Witness(value, point, residuals, repaired, work=split.coef), image
 
     def _dual_loss(self, multipliers: Array) -> float:

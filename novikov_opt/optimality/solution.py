@@ -75,9 +75,9 @@ class Solution(Tabular):
         rows = {"status": f"{self.status}: {self.reason}", "objective": f"{self.objective:.10g}"}
         if proof.basis == "stationarity":
             rows["residuals"] = ", ".join(f"{name} {value:.1e}" for name, value in proof.residuals.items())
-        else:
+        elif self.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
             rows["proved"] = f"{proof.lower:.10g} ≤ optimum ≤ {proof.upper:.10g} (gap {proof.gap:.1e})"
-        return rows | {"solver": f"{self.solver}, {self.iterations} iterations"}
+        return rows | {"solver": f"{self.solver}, {self.iterations} iteration{'s' * (self.iterations != 1)}"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,6 +1,5 @@
 """Solvers by name, and the three ways to use one: `solve`, `iterate` and `certify`."""
 
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,7 +17,7 @@ from novikov_opt.solvers.catalogue import NAMED, automatic
 from novikov_opt.solvers.driver import Run, borrowed_bound
 from novikov_opt.solvers.methods.cvxpy import CVXPY, installed
 from novikov_opt.solvers.methods.libsvm import candidate_of
-from novikov_opt.solvers.progress import Bar
+from novikov_opt.solvers.progress import Bar, wanted
 from novikov_opt.solvers.protocol import Context, Solver
 
 
@@ -103,9 +102,8 @@ def solve(
         A `Solution`, of the subclass that suits the model.
     """
     run = _run(model, solver, tol, _deadline(time_limit), start)
-    shown = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
     with closing(Bar()) as bar:
-        solution = run.finish(bar.show if shown else None)
+        solution = run.finish(bar.show if wanted(progress) else None)
     if warn and not run.solver.content(solution):
         reached = f"gap {solution.certificate.error:.2g}, not {tol:g}"
         warnings.warn(

@@ -119,10 +119,16 @@ def _in_better_units(
     curved = data["P"].diagonal() > 0 if "P" in data else False  # such a variable cannot grow large
     units = sparse.diags_array(np.exp(-np.where(curved & (typical < 0), 0, typical) * by_columns))
     scaled = data | {"A": sparse.csc_array(data["A"] @ units), "c": units @ data["c"] / size}
+    # A slack that is far too dear to use is made cheaper, and its sign's multiplier takes up the difference.
+    rows = sparse.csr_array(scaled["A"])
+    signs = np.flatnonzero((np.diff(rows.indptr) == 1) & (data["b"] == 0) & (rows.sum(1) < 0))
+    signs = signs[(signs >= data["dims"].zero) & (signs < data["dims"].zero + data["dims"].nonneg)]
+    slacks, first = np.unique(rows.indices[rows.indptr[signs]], return_index=True)
+    excess, signs = np.maximum(scaled["c"][slacks] - 1e6, 0), signs[first]
+    scaled["c"][slacks] -= excess
     if "P" in data:
         scaled["P"] = units @ data["P"] @ units / size
     raw = chain.solve_via_data(problem, scaled, False, False, {"max_step_fraction": 0.9, **options})
     kept = {name: getattr(raw, name) for name in ("status", "solve_time", "iterations")}
-    return SimpleNamespace(
-        x=units @ np.array(raw.x), z=size * np.array(raw.z), obj_val=size * raw.obj_val, **kept
-    )
+    z = np.array(raw.z) + np.bincount(signs, -excess / rows.data[rows.indptr[signs]], len(raw.z))
+    return SimpleNamespace(x=units @ np.array(raw.x), z=size * z, obj_val=size * raw.obj_val, **kept)

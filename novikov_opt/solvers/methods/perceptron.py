@@ -168,7 +168,7 @@ def _report(
     details |= {"passes": run.passes, "state": deepcopy(run)}
     if progress is None:
         outcome = f"left {errors} rows wrong" if errors else "separated the classes"
-        details["reason"] = f"it {outcome} after {run.state.corrections} corrections in {run.passes} passes"
+        details["reason"] = f"it {outcome} after {run.state.corrections} corrections, in pass {run.passes}"
     coef, intercept, multipliers = plane[:-1].copy(), float(plane[-1]), run.counts.astype(float)
     if svm := primal_of(model):
         stretch, multipliers = _stretch(svm, coef, margins), _scaled(svm, multipliers)

@@ -105,7 +105,7 @@ class SMO(Solver):
 
 def _by_factor(svm: SVM, space: KernelSpace, context: Context) -> Iterator[Candidate]:
     """If the kernel has low rank, the answer of the linear SVM on its coordinates."""
-    if (found := low_rank_factor(space.exact, space.diagonal)) is not None:
+    if (found := low_rank_factor(space.exact, space.diagonal * (svm.data.weights > 0))) is not None:
         L, pivots = found
         data = svm.data.replace(X=L, feature_names=None, positions=None)
         linear = context.solve(SVM(data, svm.C, loss=svm.loss, intercept=svm.intercept), tol=context.tol / 10)
