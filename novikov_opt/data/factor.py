@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.blas import dtrsv, strsv
+from scipy.linalg.lapack import dpotrf, spotrf
 
 from novikov_opt.data.arrays import EPS, Array, Matrix, dense
 from novikov_opt.data.machine import own_threads
@@ -21,7 +21,7 @@ LARGEST = 10_000  # the side of a dense matrix that is factored at each step
 def factor(M: Matrix) -> Solve:
     """The map r ↦ M⁻¹r, for M dense, sparse, or a vector that stands for a diagonal.
 
-    Of a dense M, only the lower triangle is read.
+    Of a dense M, only the upper triangle is read. If it is in float32, so is the work.
     A singular M has its diagonal raised just enough to factor, which makes the map approximate.
     """
     if M.ndim == 1:
@@ -38,18 +38,25 @@ def factor(M: Matrix) -> Solve:
 
 def inverse_from(U: Array) -> Solve:
     """The map r ↦ (UᵀU)⁻¹r, for an upper triangular U."""
-    U = np.asfortranarray(U)
-    # SciPy's BLAS threads fight NumPy's, and `dtrsv` never wakes them.
-    return lambda r: dtrsv(U, dtrsv(U, r, trans=1)) if r.ndim == 1 else linalg.cho_solve((U, False), r)
+    L, trsv = np.asfortranarray(U.T), strsv if U.dtype == np.float32 else dtrsv
+
+    def solve(r: Array) -> Array:
+        if r.ndim == 2:
+            return linalg.cho_solve((L, True), r)
+        # SciPy's BLAS threads fight NumPy's, and `trsv` never wakes them.
+        return trsv(L, trsv(L, r, lower=1), lower=1, trans=1).astype(float, copy=False)
+
+    return solve
 
 
 def _cholesky(M: Array) -> Array:
     for lift in (0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3):
-        raised = M + np.diag(lift * M.diagonal() + 1e-300) if lift else M
+        raised = M + np.diag(lift * M.diagonal().astype(float) + 1e-300) if lift else M
         with own_threads() if 64 <= len(M) < 1500 else nullcontext():  # at these sizes, threads only wait
-            U, failed = dpotrf(raised.T, clean=0)
+            # OpenBLAS is a third quicker at the lower factor than at the upper.
+            L, failed = (spotrf if raised.dtype == np.float32 else dpotrf)(raised.T, lower=1, clean=0)
         if not failed:
-            return U
+            return L.T
     raise np.linalg.LinAlgError("a matrix that should be positive semidefinite is not")
 
 

@@ -45,12 +45,14 @@ def _add_sparse_rows(
 
 
 def weighted_gram(X: Matrix, d: Array, slack: float) -> Array:
-    """The lower triangle of Σ vⱼvⱼᵀ/dⱼ for vⱼ = (xⱼ, 1), to within an error well under `slack`."""
+    """The upper triangle of Σ vⱼvⱼᵀ/dⱼ for vⱼ = (xⱼ, 1), to within an error well under `slack`."""
     size = X.shape[1] + 1
     require_memory(3 * size**2, f"a Newton step among {size - 1} features")
-    H, rows = np.zeros((size, size)), (d < np.inf).nonzero()[0]
+    rows, H = (d < np.inf).nonzero()[0], np.empty(0)
+    if not len(rows):
+        return np.zeros((size, size))
     if sparse.issparse(X) and X.nnz < 0.25 * X.shape[0] * size:
-        _add_sparse(H, X.data, X.indices, X.indptr, rows, d)
+        _add_sparse(H := np.zeros((size, size)), X.data, X.indices, X.indptr, rows, d)
         return H
     height = max(2048, 2**16 // size)
     for start in range(0, len(rows), height):
@@ -59,7 +61,7 @@ def weighted_gram(X: Matrix, d: Array, slack: float) -> Array:
         V = np.empty((len(part), size), np.float32 if slack and size > 32 else float)
         if sooner(_scale, V.size)(V, *source) > 1e7 * slack and V.dtype == np.float32:
             _scale(V := np.empty(V.shape), *source)
-        H += V.T @ V
+        H = np.add(H, V.T @ V, dtype=float) if start else V.T @ V
     return H
 
 
@@ -82,7 +84,7 @@ def _add_sparse(H: Array, values: Array, columns: Array, starts: Array, rows: Ar
         first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])  # unsigned: no test for negative indices
         for p in range(first, end):
             line, scaled = H[np.uint64(columns[p])], values[p] / d[j]
-            for q in range(first, p + np.uint64(1)):
+            for q in range(p, end):
                 line[np.uint64(columns[q])] += scaled * values[q]
-            H[-1, np.uint64(columns[p])] += scaled
+            line[-1] += scaled
         H[-1, -1] += 1 / d[j]

@@ -19,14 +19,14 @@ def by_pivots(program: Program, alpha: Array, work: float) -> Point | None:
     lift = float(np.sqrt(np.abs(diagonal)).sum() / count) ** 2 + 1e-100 if system.intercept else 0.0
     rows = np.array([program.target - system.offset, low, high, program.curvature, diagonal])
     first, U = first[np.argsort(-room[first])], np.empty((most + 4, most))
-    level = _pivot(K, system.factored, rows, alpha, first, U, lift, float(system.balance), float(work))
+    across = np.ascontiguousarray(K.T if system.factored and K.shape[1] < 64 else K[:0])
+    level = _pivot(K, across, system.factored, rows, alpha, first, U, lift, float(system.balance), float(work))
     return None if np.isnan(level) else Point(np.array([level]), alpha)
 
 
 @compiled
 def _pivot(
-    K: Array,
-    factored: bool,
+    K: Array, across: Array, factored: bool,
     rows: Array,
     alpha: Array,
     first: Array,
@@ -46,34 +46,40 @@ def _pivot(
     y, w, step, column = U[most], U[most + 1], U[most + 2], U[most + 3]
     free, is_free, known, steep = np.zeros(most, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
 
+    target = moves if factored else slopes
     size, level, moved, opening, scale = 0, 0.0, True, True, 0.0
     for j in range(count):
         scale += diagonal[j] / count
     while work > 0:
         short, mass = balance, 0.0
         for j in range(count):
-            short, mass, change, line = short - alpha[j], mass + abs(alpha[j]), alpha[j] - known[j], K[j]
-            for k in range(len(moves) if change else 0):
-                moves[k] += change * line[k]
-            slopes[j], known[j] = slopes[j] - curvature[j] * change, alpha[j]
+            short, mass, steep[j] = short - alpha[j], mass + abs(alpha[j]), alpha[j] - known[j]
         for j in range(count):
-            slopes[j] -= _row_dot(K, j, moves) if factored else moves[j]
-        for k in range(len(moves)):
+            change = steep[j]
+            if change:
+                slopes[j], known[j] = slopes[j] - curvature[j] * change, alpha[j]
+                _add_row(target, -change, K, j)
+        for k in range(len(across)):  # with short rows, long columns make the better loop
+            _add_row(slopes, moves[k], across, k)
+        for j in range(count if factored and not len(across) else 0):
+            slopes[j] += _row_dot(K, j, moves)
+        for k in range(len(moves) if factored else 0):
             moves[k] = 0
         short = short if lift and abs(short) > 1e-14 * mass else 0.0
         for i in range(size):
             y[i] = slopes[free[i]]
         _forward(U, y, size)
 
-        worst, tolerance = 0.0, 1e-11 + 2e-16 * scale * mass  # α cannot move by less than its rounding
+        tolerance = 1e-11 + 2e-16 * scale * mass  # α cannot move by less than its rounding
         for j in range(count):
+            slope = slopes[j] - level
+            rises, falls = alpha[j] < high[j], alpha[j] > low[j]
+            steep[j] = abs(slope) if ((slope > 0) & rises) | ((slope < 0) & falls) else 0.0
+        for j in range(count if lift and not size else 0):  # the steepest row towards balance sets the level
             slope, rises, falls = slopes[j] - level, alpha[j] < high[j], alpha[j] > low[j]
-            steep[j] = abs(slope) if (rises if slope > 0 else falls) else 0.0
-            if lift and not size:  # the level is to be set by the steepest row that can move towards balance
-                lead = 1e6 + (slope if short >= 0 else -slope)
-                steep[j] = max(lead, 1.0) if (rises if short >= 0 else falls) else 0.0
-            worst = max(worst, steep[j])
-        if worst <= tolerance and not short:
+            lead = 1e6 + (slope if short >= 0 else -slope)
+            steep[j] = max(lead, 1.0) if (rises if short >= 0 else falls) else 0.0
+        if steep[_steepest(steep)] <= tolerance and not short:
             return level if tolerance < 1e-4 else np.nan
         entrants = len(first) if opening and len(first) else 6 + size // 12 if moved and size else 1
         for entrant in range(entrants):
@@ -81,10 +87,7 @@ def _pivot(
             if opening and len(first):  # dependent rows stay out, wherever they are in their boxes
                 j, least = first[entrant], 1e-9
             else:
-                top = np.int64(0)  # with its place in its last bits, the largest is found by a vector loop
-                for k in range(count):
-                    top = max(top, (np.float64(steep[k]).view(np.int64) & ~0xFFFF) | k)
-                j = int(top & 0xFFFF)
+                j = _steepest(steep)
                 if steep[j] <= tolerance:
                     break
             steep[j] = 0
@@ -165,6 +168,21 @@ def _forward(U: Array, v: Array, size: int) -> None:
         v[i] = value = v[i] / U[i, i]
         for k in range(np.uint64(i + 1), np.uint64(size)):  # unsigned: no test for negative indices
             v[k] -= value * U[i, k]
+
+
+@compiled
+def _steepest(values: Array) -> int:
+    """The place of the largest magnitude. Kept in the value's last bits, it is found by a vector loop."""
+    top = np.int64(0)
+    for k in range(len(values)):
+        top = max(top, (np.float64(values[k]).view(np.int64) & 0x7FFFFFFFFFFF0000) | k)
+    return int(top & 0xFFFF)
+
+
+@compiled
+def _add_row(v: Array, multiple: float, M: Array, j: int) -> None:
+    for k in range(len(v)):
+        v[k] += multiple * M[np.uint64(j), k]
 
 
 @compiled

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from novikov_opt.data.arrays import Array
+from novikov_opt.data.compiled import compiled
 from novikov_opt.data.factor import factor
 from novikov_opt.solvers.numerics.hessian import compact
 from novikov_opt.solvers.numerics.program import Point, Program, primal_only
@@ -18,54 +19,76 @@ class Smoothed:
     def __init__(
         self, program: Program, z: Array, hessian: Any = 0.0, shortfall: Array | None = None
     ) -> None:
-        self.program, self.z, self.hessian = program, z, hessian
-        self.shortfall = program.target - program.system.scores(z) if shortfall is None else shortfall
+        self.program, self.z, self.hessian, self.alpha = program, z, hessian, np.zeros(len(program))
+        self.shortfall = program.target - program.system.scores(z) if shortfall is None else shortfall.copy()
 
     def descend(
         self, width: float, accuracy: float, *, if_easy: bool = False
     ) -> Generator[Point, None, bool]:
         """Round over `width`, and step until the rows there move by less than `accuracy`. Say if they did."""
         program, system, rough = self.program, self.program.system, accuracy > 1e-6
-        corner = program.curvature == 0
-        d = np.where(corner, width / (program.high - program.low), program.curvature)
-        self.wanted = corner * (program.low + program.high) / 2 + self.shortfall / d  # α, but for its box
-        self.alpha = np.minimum(np.maximum(self.wanted, program.low), program.high)
-        force, known = system.pull, 0.0
+        rows = self.shortfall, program.low, program.high, program.curvature, width
+        change, d = np.empty(len(program)), np.full(len(program), np.inf)
+        _move(*rows, np.zeros(len(d)), 0.0, self.alpha, change, d)
+        force = system.force(self.alpha)
         for _ in range(3 if if_easy else 50):
-            curved = self.wanted == self.alpha
             # Part of the last Hessian stays, to hold back the directions that few of these rows see.
-            self.hessian = system.hessian(np.where(curved, d, np.inf), rough) + 0.1 * rough * self.hessian
-            force, known = force - system.pull + system.force(self.alpha - known), self.alpha  # few α change
+            self.hessian = system.hessian(d, rough) + 0.1 * rough * self.hessian
             move = factor(self.hessian)(force - np.append(system.terms.times(self.z[:-1]), 0))
-            shift = system.scores(move)
-            step = self._search(move, shift, shift / d)
+            shift, bent = system.scores(move), system.terms.times(move[:-1])
+            step = _search(*rows, shift, bent @ self.z[:-1] - system.pull @ move, bent @ move[:-1])
+            self.z, moved = self.z + step * move, _move(*rows, shift, step, self.alpha, change, d)
             yield Point(self.z, self.alpha)
             if if_easy and step < 0.2:
                 break
-            if not step or (shift * curved) @ shift < accuracy**2 * np.count_nonzero(curved):
+            if not step or moved < accuracy:
                 return True
+            force += system.force(change) - system.pull  # few α change
         return False
 
-    def _search(self, move: Array, shift: Array, rate: Array) -> float:
-        """Step to where the slope along `move`, which is piecewise linear, is nearly zero."""
-        program, system = self.program, self.program.system
-        bent = system.terms.times(move[:-1])
-        constant, bend = bent @ self.z[:-1] - system.pull @ move, bent @ move[:-1]
-        first = constant - self.alpha @ shift
-        left, right, step = 0.0, np.inf, 1.0
-        for _ in range(60 if first < 0 else 0):
-            wanted = self.wanted - step * rate
-            alpha = np.minimum(np.maximum(wanted, program.low), program.high)
-            slope = constant + step * bend - alpha @ shift
-            if abs(slope) < -0.2 * first:
-                self.z, self.shortfall = self.z + step * move, self.shortfall - step * shift
-                self.wanted, self.alpha = wanted, alpha
-                return step
-            left, right = (step, right) if slope < 0 else (left, step)
-            step -= slope / (bend + (rate * (wanted == alpha)) @ shift + 1e-100)
-            if not left < step < min(right, 1e3):
-                step = (left + right) / 2 if right < np.inf else 2 * left
-        return 0.0
+
+@compiled
+def _rounded(shortfall: float, low: float, high: float, curvature: float, width: float) -> tuple[float, float]:
+    """A row's α, and its rate of change with the shortfall."""
+    rate = 1 / curvature if curvature else (high - low) / width
+    wanted = (0.0 if curvature else (low + high) / 2) + rate * shortfall
+    alpha = low if wanted < low else high if wanted > high else wanted
+    return alpha, rate if alpha == wanted else 0.0
+
+
+@compiled
+def _search(
+    shortfall: Array, low: Array, high: Array, curvature: Array, width: float, shift: Array, constant: float, bend: float
+) -> float:
+    """The step at which the slope along a move, which is piecewise linear, is nearly zero."""
+    left, right, step, first = 0.0, np.inf, 0.0, 0.0
+    for _ in range(60):
+        slope, rise = constant + step * bend, bend + 1e-100
+        for j in range(len(shift)):
+            alpha, rate = _rounded(shortfall[j] - step * shift[j], low[j], high[j], curvature[j], width)
+            slope, rise = slope - alpha * shift[j], rise + rate * shift[j] * shift[j]
+        first = first or slope
+        if not first < 0 or abs(slope) < -0.2 * first:
+            return step
+        left, right = (step, right) if slope < 0 else (left, step)
+        step = step - slope / rise if step else 1.0
+        if not left < step < min(right, 1e3):
+            step = (left + right) / 2 if right < np.inf else 2 * left
+    return 0.0
+
+
+@compiled
+def _move(
+    shortfall: Array, low: Array, high: Array, curvature: Array, width: float, shift: Array, step: float, alpha: Array, change: Array, d: Array
+) -> float:
+    """Take the step, and note each α, its change and its weight d. Return the typical shift at the corners."""
+    total, count = 0.0, 0.0
+    for j in range(len(shift)):
+        curved, own = 1.0 if d[j] < np.inf else 0.0, shift[j]
+        total, count, left = total + curved * own * own, count + curved, shortfall[j] - step * own
+        new, rate = _rounded(left, low[j], high[j], curvature[j], width)
+        shortfall[j], change[j], alpha[j], d[j] = left, new - alpha[j], new, 1 / rate
+    return np.sqrt(total / count)
 
 
 def from_samples(program: Program, *, whole: bool = True) -> Generator[Point, None, Smoothed]:

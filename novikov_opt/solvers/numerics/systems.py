@@ -158,7 +158,7 @@ class Features:
         return Features(compact(self.X, rows), self.terms, self.intercept, self.force(held))
 
     def hessian(self, d: Array, rough: bool) -> Array:
-        """The lower triangle of the Hessian in z. A `rough` one may be formed in float32."""
+        """The upper triangle of the Hessian in z. A `rough` one may be formed in float32."""
         count, Q = self.X.shape[0], self._penalty(d)
         H = weighted_gram(self.X, d[:count], self.terms.diagonal.min() if rough else 0.0)
         if Q.ndim == 1:
@@ -166,7 +166,7 @@ class Features:
         else:
             H[:-1, :-1] += dense(Q)
         if not self.intercept:
-            H[-1] = 0
+            H[:, -1] = 0
         H[-1, -1] = H[-1, -1] or 1.0
         return H
 
