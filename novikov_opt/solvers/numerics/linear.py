@@ -1,6 +1,6 @@
 """The route to a linear SVM's optimum. Each stage hands fewer rows to a more exact one:
 
-smoothed Newton steps on all rows, interior-point steps on those near the margin, and pivots on the last few.
+smoothed Newton steps or, where the rows are few beside the features, interior-point steps; and then pivots.
 """
 
 from collections.abc import Generator, Iterator
@@ -18,7 +18,6 @@ from novikov_opt.solvers.numerics.smoothing import Smoothed, from_samples
 
 Attempt = Generator[Point, None, Point | None]  # a search that may give up
 
-_WIDTH = 0.2  # of the rounded corner when all rows are used, in units of the margin
 _HANDOVER = 1e-3  # the gap at which the active set is nearly known
 _PIVOTS = 500  # free rows up to which pivots are quicker than factoring anew
 
@@ -83,47 +82,46 @@ def _quickly(program: Program, start: Point | None) -> Attempt:
     if count < 4 * system.size + 500:
         near = yield from interior_point(program, z, program.target, 1.0, gap=0 if smooth else _HANDOVER)
         return near if smooth else (yield from _finished(program, near, 20))
-    rough = (yield from from_samples(program)) if start is None else Smoothed(program, z)
-    yield from rough.descend(_WIDTH, 1e-10 if smooth else _WIDTH / 3)
+    z, width = (yield from from_samples(program)) if start is None else (z, 0.016)
     if smooth:
+        yield from (rough := Smoothed(program, z, width)).descend(exactly=True)
         return settle(program, Point(rough.z, rough.alpha), program.free(rough.alpha), 3)
-    for reach in (1.25, 5):
-        near = yield from primal_only(_narrowing(rough, reach))
-        if exact := (yield from _finished(program, near, 20)):
-            return exact
+    # Setting rows aside pays only where they are very many, and fails where a rare feature needs them.
+    if count > 500 * system.size and (exact := (yield from _sharpening(program, z, width, narrows=True))):
+        return exact
+    return (yield from _sharpening(program, z, width, narrows=False))
+
+
+def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> Attempt:
+    """Halve the corners' width until few rows are at them. If it `narrows`, far rows are set aside."""
+    rough, size, tried = Smoothed(program, z, width), program.system.size, np.inf
+    rows, alpha = np.arange(len(program)), np.empty(len(program))
+    while rough.width > 1e-6:
+        yield from primal_only(rough.descend())
+        width, distance = rough.width, np.abs(rough.shortfall) / rough.width
+        few = width < 0.01 and np.count_nonzero(distance < 2) < 1.5 * size + 20
+        if (few or width < 2e-3) and width < tried / 3:
+            alpha[rows], tried = rough.guess(distance < 2), width
+            exact = yield from _finished(program, Point(rough.z, alpha), 20, 20 * width)
+            if exact or rough.program is not program:
+                return exact
+        rough.width /= 2
+        if narrows and 30 * size < np.count_nonzero(near := distance < 5) < 0.4 * len(rows):
+            held, kept = (
+                np.where(rough.shortfall > 0, rough.program.high, rough.program.low),
+                near.nonzero()[0],
+            )
+            if (part := rough.program.restricted(kept, held)) is not None:
+                alpha[rows], rows = held, rows[kept]
+                rough = Smoothed(part, rough.z, rough.width, rough.w[kept])
     return None
 
 
-def _narrowing(rough: Smoothed, reach: float) -> Search:
-    """Keep the rows within `reach` widths of their margins, and sharpen the corners while that goes easily."""
-    rows, alpha, size, width = np.arange(len(rough.alpha)), rough.alpha.copy(), len(rough.z), _WIDTH
-    while True:
-        part, shortfall = rough.program, rough.shortfall
-        near = _nearest(shortfall, 2 * size + 50, reach * width).nonzero()[0]
-        if len(near) < len(rows) and (narrower := part.restricted(near, rough.alpha)) is not None:
-            rows, part, shortfall = rows[near], narrower, shortfall[near]
-        sharper = Smoothed(part, rough.z, rough.hessian, shortfall)
-        if (
-            len(rows) < 8 * size
-            or width < 1e-3
-            or not (yield from sharper.descend(width / 3, width / 9, if_easy=True))
-        ):
-            z, alpha[rows] = yield from interior_point(part, rough.z, shortfall, width / 4, gap=_HANDOVER)
-            return Point(z, alpha)
-        rough, width, alpha[rows] = sharper, width / 3, sharper.alpha
-        if np.count_nonzero(part.free(rough.alpha)) < 300:
-            return Point(rough.z, alpha)
+def _nearest(distance: Array, count: int) -> Array:
+    return distance <= np.partition(distance, count := min(count, len(distance) - 1))[count]
 
 
-def _nearest(slopes: Array, least: int, reach: float = 0.0) -> Array:
-    """The rows within `reach` of their margins, and at least the `least` nearest."""
-    distance = np.abs(slopes)
-    if np.count_nonzero(near := distance <= reach) < least:
-        near = distance <= np.partition(distance, least := min(least, len(distance) - 1))[least]
-    return near
-
-
-def _finished(program: Program, point: Point, effort: float) -> Attempt:
+def _finished(program: Program, point: Point, effort: float, reach: float = 0.0) -> Attempt:
     """Solve on the rows that are free or misplaced and a few more, until no other row objects."""
     size, band = program.system.size, np.zeros(len(program), bool)
     for _ in range(8):
@@ -132,7 +130,10 @@ def _finished(program: Program, point: Point, effort: float) -> Attempt:
         if band.any() and not (wrong & ~band).any():
             return point
         # A row that is tied on the margin and content at its bound is left alone, as there can be very many.
-        band |= wrong | _nearest(np.where(np.abs(slopes) < SLACK, 1e100, slopes), size + 100)
+        distance = np.where(np.abs(slopes) < SLACK, 1e100, np.abs(slopes))
+        band |= wrong | _nearest(
+            distance, 60 + min(max(int(np.count_nonzero(distance < reach)), size), 4 * size)
+        )
         if np.count_nonzero(band) > 5 * size + 100 * effort:
             return None
         if not (found := (yield from _on_band(program, point, band, effort))):

@@ -20,13 +20,17 @@ def by_pivots(program: Program, alpha: Array, work: float) -> Point | None:
     rows = np.array([program.target - system.offset, low, high, program.curvature, diagonal])
     first, U = first[np.argsort(-room[first])], np.empty((most + 4, most))
     across = np.ascontiguousarray(K.T if system.factored and K.shape[1] < 64 else K[:0])
-    level = _pivot(K, across, system.factored, rows, alpha, first, U, lift, float(system.balance), float(work))
+    level = _pivot(
+        K, across, system.factored, rows, alpha, first, U, lift, float(system.balance), float(work)
+    )
     return None if np.isnan(level) else Point(np.array([level]), alpha)
 
 
 @compiled
 def _pivot(
-    K: Array, across: Array, factored: bool,
+    K: Array,
+    across: Array,
+    factored: bool,
     rows: Array,
     alpha: Array,
     first: Array,

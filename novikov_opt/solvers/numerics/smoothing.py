@@ -1,8 +1,13 @@
-"""Newton's method on a smoothed loss, which finds the rows near the margin when there are many."""
+"""Primal-dual Newton steps on a loss whose corners are rounded over an ever smaller width ε.
+
+A row with shortfall s has α = middle + half·u, where u = κ·s/√(s² + ε²) is cut off at ±1, so that far rows
+sit exactly at their bounds. The Hessian takes u′ with one factor u replaced by w, the value that the last
+step predicted, as Chan, Golub and Mulet do for total variation. A row that is crossing its margin then
+keeps some weight, and about one step is enough for each halving of ε.
+"""
 
 from collections.abc import Generator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,99 +17,144 @@ from novikov_opt.data.factor import factor
 from novikov_opt.solvers.numerics.hessian import compact
 from novikov_opt.solvers.numerics.program import Point, Program, primal_only
 
+_KAPPA = 1.05
+
 
 class Smoothed:
-    """A point of a program whose corners are rounded. Only the rows at a corner enter the Hessian."""
+    """A point of a program whose corners are rounded."""
 
-    def __init__(
-        self, program: Program, z: Array, hessian: Any = 0.0, shortfall: Array | None = None
-    ) -> None:
-        self.program, self.z, self.hessian, self.alpha = program, z, hessian, np.zeros(len(program))
-        self.shortfall = program.target - program.system.scores(z) if shortfall is None else shortfall.copy()
+    def __init__(self, program: Program, z: Array, width: float, w: Array | None = None) -> None:
+        self.program, self.z, self.width, self.force = program, z, width, program.system.pull.copy()
+        self.shortfall, self.alpha = program.target - program.system.scores(z), np.zeros(len(program))
+        self.w = self.shortfall / np.sqrt(self.shortfall**2 + width**2) * z.any() if w is None else w
 
-    def descend(
-        self, width: float, accuracy: float, *, if_easy: bool = False
-    ) -> Generator[Point, None, bool]:
-        """Round over `width`, and step until the rows there move by less than `accuracy`. Say if they did."""
-        program, system, rough = self.program, self.program.system, accuracy > 1e-6
-        rows = self.shortfall, program.low, program.high, program.curvature, width
-        change, d = np.empty(len(program)), np.full(len(program), np.inf)
-        _move(*rows, np.zeros(len(d)), 0.0, self.alpha, change, d)
-        force = system.force(self.alpha)
-        for _ in range(3 if if_easy else 50):
-            # Part of the last Hessian stays, to hold back the directions that few of these rows see.
-            self.hessian = system.hessian(d, rough) + 0.1 * rough * self.hessian
-            move = factor(self.hessian)(force - np.append(system.terms.times(self.z[:-1]), 0))
+    def descend(self, *, exactly: bool = False) -> Generator[Point, None, None]:
+        """Step until the rows at the corners move by only a few widths, or `exactly` not at all."""
+        program, system = self.program, self.program.system
+        rows = self.shortfall, program.low, program.high, program.curvature, self.width
+        change, d = np.empty((2, len(program)))
+        for tries in range(30):
+            _linearise(*rows, self.w, self.alpha, change, d, 2.0**tries, 20.0 * system.size + 500)
+            self.force += system.force(change) - system.pull  # few α change
+            descent = self.force.copy()
+            descent[:-1] -= system.terms.times(self.z[:-1])
+            move = factor(system.hessian(d, rough=not exactly))(descent)
             shift, bent = system.scores(move), system.terms.times(move[:-1])
-            step = _search(*rows, shift, bent @ self.z[:-1] - system.pull @ move, bent @ move[:-1])
-            self.z, moved = self.z + step * move, _move(*rows, shift, step, self.alpha, change, d)
+            constant = bent @ self.z[:-1] - system.pull @ move
+            step = _search(*rows, shift, -descent @ move, constant, bent @ move[:-1])
+            self.z, moved = self.z + step * move, _move(*rows, self.w, d, shift, step)
             yield Point(self.z, self.alpha)
-            if if_easy and step < 0.2:
-                break
-            if not step or moved < accuracy:
-                return True
-            force += system.force(change) - system.pull  # few α change
-        return False
+            if not step or (step > 0.5 and moved < (1e-10 if exactly else 3 * self.width)):
+                return
+
+    def guess(self, free: Array) -> Array:
+        """α as predicted on the `free` rows, and elsewhere at the bound on the row's side."""
+        low, high = self.program.low, self.program.high
+        predicted = np.minimum(low + (1 + self.w) / 2 * (high - low), high)
+        return np.where(free, predicted, np.where(self.shortfall > 0, high, low))
 
 
 @compiled
-def _rounded(shortfall: float, low: float, high: float, curvature: float, width: float) -> tuple[float, float]:
-    """A row's α, and its rate of change with the shortfall."""
-    rate = 1 / curvature if curvature else (high - low) / width
-    wanted = (0.0 if curvature else (low + high) / 2) + rate * shortfall
+def _rounded(
+    s: float, low: float, high: float, curvature: float, width: float, w: float
+) -> tuple[float, float]:
+    """A row's α and its rate of change. A loss with curvature has no corner to round."""
+    half, inverse = (high - low) / 2, 1 / np.sqrt(s * s + width * width)
+    wanted = s / curvature if curvature else low + half + half * _KAPPA * s * inverse
     alpha = low if wanted < low else high if wanted > high else wanted
-    return alpha, rate if alpha == wanted else 0.0
+    if curvature:
+        return alpha, (alpha == wanted) / curvature
+    return alpha, half * inverse * (_KAPPA - w * s * inverse if alpha == wanted else 1 - (w if s > 0 else -w))
+
+
+@compiled
+def _linearise(
+    s: Array,
+    low: Array,
+    high: Array,
+    curvature: Array,
+    width: float,
+    w: Array,
+    alpha: Array,
+    change: Array,
+    d: Array,
+    care: float,
+    most: float,
+) -> None:
+    """Set each α, its change and its weight d. A sample of about `most` light rows stands for them all."""
+    total = 0.0
+    for j in range(len(d)):
+        new, rate = _rounded(s[j], low[j], high[j], curvature[j], width, w[j])
+        change[j], alpha[j], d[j], total = new - alpha[j], new, rate, total + rate / (high[j] - low[j])
+    light = max(1e-3 / width, total / most) / care
+    for j in range(len(d)):
+        least, luck = 0.0 if curvature[j] else light * (high[j] - low[j]), j * 0.6180339887498949
+        d[j] = 1 / max(d[j], least) if d[j] > least * (luck - np.floor(luck)) else np.inf
 
 
 @compiled
 def _search(
-    shortfall: Array, low: Array, high: Array, curvature: Array, width: float, shift: Array, constant: float, bend: float
+    s: Array,
+    low: Array,
+    high: Array,
+    curvature: Array,
+    width: float,
+    shift: Array,
+    first: float,
+    constant: float,
+    bend: float,
 ) -> float:
-    """The step at which the slope along a move, which is piecewise linear, is nearly zero."""
-    left, right, step, first = 0.0, np.inf, 0.0, 0.0
-    for _ in range(60):
-        slope, rise = constant + step * bend, bend + 1e-100
-        for j in range(len(shift)):
-            alpha, rate = _rounded(shortfall[j] - step * shift[j], low[j], high[j], curvature[j], width)
-            slope, rise = slope - alpha * shift[j], rise + rate * shift[j] * shift[j]
-        first = first or slope
-        if not first < 0 or abs(slope) < -0.2 * first:
+    """A step of at most 1, at which the objective's slope along a move is small beside the `first`."""
+    left, right, below, above, step = 0.0, 1.0, first, 0.0, 1.0
+    for _ in range(60 if first < 0 else 0):
+        slope = constant + step * bend
+        for j in range(len(s)):
+            slope -= shift[j] * _rounded(s[j] - step * shift[j], low[j], high[j], curvature[j], width, 0.0)[0]
+        if slope < -0.3 * first and (step == 1 or slope > 0.3 * first):
             return step
-        left, right = (step, right) if slope < 0 else (left, step)
-        step = step - slope / rise if step else 1.0
-        if not left < step < min(right, 1e3):
-            step = (left + right) / 2 if right < np.inf else 2 * left
+        if slope < 0:
+            left, below = step, slope
+        else:
+            right, above = step, slope
+        step = left + (right - left) * min(max(below / (below - above), 0.2), 0.8)
     return 0.0
 
 
 @compiled
 def _move(
-    shortfall: Array, low: Array, high: Array, curvature: Array, width: float, shift: Array, step: float, alpha: Array, change: Array, d: Array
+    s: Array,
+    low: Array,
+    high: Array,
+    curvature: Array,
+    width: float,
+    w: Array,
+    d: Array,
+    shift: Array,
+    step: float,
 ) -> float:
-    """Take the step, and note each α, its change and its weight d. Return the typical shift at the corners."""
+    """Take the step, and predict each w. Return the typical shift of the rows at their corners."""
     total, count = 0.0, 0.0
-    for j in range(len(shift)):
-        curved, own = 1.0 if d[j] < np.inf else 0.0, shift[j]
-        total, count, left = total + curved * own * own, count + curved, shortfall[j] - step * own
-        new, rate = _rounded(left, low[j], high[j], curvature[j], width)
-        shortfall[j], change[j], alpha[j], d[j] = left, new - alpha[j], new, 1 / rate
-    return np.sqrt(total / count)
+    for j in range(len(s)):
+        alpha, rate = _rounded(s[j], low[j], high[j], curvature[j], width, w[j])
+        predicted = (2 * (alpha - rate * shift[j]) - low[j] - high[j]) / (high[j] - low[j])
+        w[j] = -1.0 if predicted < -1 else 1.0 if predicted > 1 else predicted
+        s[j] -= step * shift[j]
+        near = 1.0 if (d[j] < np.inf if curvature[j] else abs(s[j]) < width) else 0.0
+        total, count = total + near * shift[j] * shift[j], count + near
+    return np.sqrt(total / max(count, 1.0))
 
 
-def from_samples(program: Program, *, whole: bool = True) -> Generator[Point, None, Smoothed]:
-    """A rough optimum, from ever larger samples of the rows."""
+def from_samples(program: Program) -> Generator[Point, None, tuple[Array, float]]:
+    """A rough optimum from ever larger samples of the rows, and the width to go on with."""
     system, count = program.system, len(program)
-    if count < 40 * system.size + 3000:
-        rough = Smoothed(program, np.zeros(system.size))
-        yield from rough.descend(2.0, 1.0)
-    else:
-        steps = np.arange(count // 6)
-        rows = 6 * steps + steps**2 // 7 % 6  # one row in six, with no short period for data to match
-        part = program.rows(rows, replace(system, X=compact(system.X, rows)))
-        sample = replace(part, low=6 * part.low, high=6 * part.high, curvature=part.curvature / 6)
-        coarse = yield from primal_only(from_samples(sample, whole=False))
-        rough = Smoothed(program, coarse.z, coarse.hessian)
-        if whole:
-            return rough
-    yield from rough.descend(0.5, 0.17)
-    return rough
+    if count < 20 * system.size + 3000:
+        return np.zeros(system.size), 1.0
+    steps = np.arange(count // 6)
+    rows = 6 * steps + steps**2 // 7 % 6  # one row in six, with no short period for data to match
+    part = program.rows(rows, replace(system, X=compact(system.X, rows)))
+    sample = replace(part, low=6 * part.low, high=6 * part.high, curvature=part.curvature / 6)
+    rough = Smoothed(sample, *(yield from from_samples(sample)))
+    while rough.width > 0.2:
+        yield from primal_only(rough.descend())
+        rough.width /= 2
+    return rough.z, 0.06
