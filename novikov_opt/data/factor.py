@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg.blas import dtrsv, strsv
+from scipy.linalg.blas import dtrsm, dtrsv, strsv
 from scipy.linalg.lapack import dpotrf, spotrf
 
 from novikov_opt.data.arrays import EPS, Array, Matrix, dense
@@ -34,6 +34,16 @@ def factor(M: Matrix) -> Solve:
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
         return splu(sparse.csc_array(raised), **options).solve
     return inverse_from(_cholesky(M))
+
+
+def whitened(X: Matrix, M: Array) -> Matrix:
+    """Rows W with WWᵀ = XM⁻¹Xᵀ, for M dense or a vector that stands for a diagonal."""
+    if M.ndim == 2:
+        with own_threads():  # SciPy's BLAS threads fight NumPy's
+            return dtrsm(1.0, _cholesky(M).T, dense(X).T, lower=1).T
+    if np.all(M == 1):
+        return X
+    return X @ sparse.diags_array(M**-0.5) if sparse.issparse(X) else X * M**-0.5
 
 
 def inverse_from(U: Array) -> Solve:

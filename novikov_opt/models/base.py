@@ -85,6 +85,10 @@ class Model(ABC):
     def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
         """The lower and the upper bound that a candidate proves, once it is made feasible."""
 
+    def following(self, previous: "Model | None") -> "Model":
+        """The same model as a step of a path, sharing what it can of the work on the step before."""
+        return self
+
     def mismatch(self, lower: Witness, upper: Witness) -> dict[str, float]:
         """The parts of the gap between two witnesses, by optimality condition."""
         return {}

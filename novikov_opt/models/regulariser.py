@@ -59,7 +59,24 @@ class Regulariser:
     @cached_property
     def Q(self) -> Matrix:
         """Dense, sparse, or a vector if it is diagonal."""
-        return self.diagonal if self.R is None else self.R.T @ self.R + sparse.diags_array(self.diagonal)
+        if self.R is None:
+            return self.diagonal
+        rough = self._transposed @ self.R
+        if self.D is None and self.size <= 400:  # few enough for dense algebra to be the quicker
+            Q = dense(rough)
+            Q.flat[:: self.size + 1] += self.diagonal
+            return Q
+        return rough + sparse.diags_array(self.diagonal)
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """The flat places and the values of a matrix Q's entries that are not zero."""
+        Q = dense(self.Q).ravel()
+        return (places := (Q != 0).nonzero()[0]), Q[places]
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.R.T
 
     @property
     def definite(self) -> bool:
@@ -78,7 +95,7 @@ class Regulariser:
 
     def times(self, a: Array) -> Array:
         """Qa."""
-        return self.diagonal * a if self.R is None else self.diagonal * a + self.R.T @ (self.R @ a)
+        return self.diagonal * a if self.R is None else self.diagonal * a + self._transposed @ (self.R @ a)
 
     def norms(self, values: Array) -> Array:
         return np.sqrt(np.bincount(self.piece, values**2))

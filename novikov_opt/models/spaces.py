@@ -12,7 +12,7 @@ from scipy import sparse
 
 from novikov_opt.data.arrays import EPS, Array, Matrix, dense, equal_rows, precise_product, shifted, stored
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.factor import Solve, root
+from novikov_opt.data.factor import Solve, root, whitened
 from novikov_opt.data.machine import require_memory
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion
@@ -105,13 +105,12 @@ def _precise_sum(signed: Array, X: Array, balance: bool) -> Array:
 def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:
     """XQ⁻¹Xᵀ, given the map r ↦ Q⁻¹r."""
     require_memory(3 * X.shape[0] ** 2, f"the Gram matrix of {X.shape[0]} rows")
-    if Q.ndim == 2:
+    if sparse.issparse(Q):
         pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] * X.shape[1] // 2**22 + 1)
         return np.hstack([X @ solve(dense(X[piece]).T) for piece in pieces if len(piece)])
     if sparse.issparse(X) and X.shape[0] * X.shape[1] < min(50 * X.nnz, 3e7):
         X = X.toarray()
-    if np.any(Q != 1):
-        X = X @ sparse.diags_array(Q**-0.5) if sparse.issparse(X) else X * Q**-0.5
+    X = whitened(X, Q)
     # Given X twice, NumPy computes half and then mirrors it, which pays only for long rows.
     return dense(X @ (X.T if X.shape[1] > max(150, X.shape[0] / 3) else X.T.copy()))
 
@@ -122,31 +121,50 @@ class KernelSpace:
     def __init__(self, data: Dataset, kernel: Kernel, intercept: bool = True) -> None:
         self.data, self.size, self.kernel, self.intercept = data, len(data), kernel, intercept
         self.unpenalised = np.empty((len(data), 0))
-
-    def blocks(self, dtype: Any = float) -> Blocks:
-        return self.kernel.blocks(self.data.X, self.kernel.points(self.data.X), dtype)
+        self.last: Image | None = None  # kept only along a path
 
     @cached_property
     def exact(self) -> Blocks:
-        return self.blocks()
+        return self.kernel.blocks(self.data.X, self.kernel.points(self.data.X))
+
+    @cached_property
+    def single(self) -> Blocks:
+        """The same blocks, where float32 is enough."""
+        return self.kernel.blocks(self.data.X, self.kernel.points(self.data.X), np.float32)
 
     @cached_property
     def diagonal(self) -> Array:
         return self.kernel.diagonal(self.data.X)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "exact"}
+        return {name: value for name, value in vars(self).items() if name not in ("exact", "single")}
 
     def image(self, coef: Array) -> Image:
-        support, others, scores = np.flatnonzero(coef), np.flatnonzero(coef == 0), np.empty(self.size)
-        scores[support] = symmetric_product(self.exact, support, coef[support])
-        scores[others] = product_with(self.exact, others, support, coef[support])
         size = float(np.abs(self.diagonal) @ coef**2)
         rounding = 4 * EPS * np.sqrt(size * self.diagonal[self.data.weights > 0].max(initial=0))
+        scores, inherited = self._scores(coef)
+        growth = np.hypot(1, inherited / rounding) if rounding else 1.0
         square = float(coef @ scores)
         if square < -1e-4 * size:
             raise ValueError(f"the kernel {self.kernel} is not positive semidefinite: βᵀKβ = {square:.4g}")
-        return Image(coef, scores, max(square, 0) / 2 + 2 * EPS * size, rounding)
+        image = Image(coef, scores, max(square, 0) / 2 + 2 * EPS * size * growth, rounding * growth)
+        self.last = self.last and image
+        return image
+
+    def _scores(self, coef: Array) -> tuple[Array, float]:
+        """Kβ, and the rounding that it inherits. Along a path, most of β is a multiple of the last one."""
+        support, everything = np.flatnonzero(coef), np.arange(self.size)
+        if (last := self.last) and last.coef.any():
+            multiple = np.abs(coef).max() / np.abs(last.coef).max()
+            change = coef - multiple * last.coef
+            rows = np.flatnonzero(np.abs(change) > 2 * EPS * np.abs(coef))
+            if len(rows) < 0.7 * len(support) and multiple * last.rounding < 1e-11:
+                added = product_with(self.exact, everything, rows, change[rows])
+                return multiple * last.scores + added, multiple * last.rounding
+        others, scores = everything[coef == 0], np.empty(self.size)
+        scores[support] = symmetric_product(self.exact, support, coef[support])
+        scores[others] = product_with(self.exact, others, support, coef[support])
+        return scores, 0.0
 
     def split(self, signed: Array, coef: Array | None, shares: Array | None) -> tuple[Split, Image | None]:
         image = self.image(signed)

@@ -1,6 +1,7 @@
 """The support vector machine, and every variant of it that a loss, a penalty and constraints can state."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -103,6 +104,17 @@ class SVM(Model):
     def live(self) -> Any:
         """The rows whose weight is not zero."""
         return slice(None) if self.data.weights.all() else np.flatnonzero(self.data.weights)
+
+    def following(self, previous: Model | None) -> "SVM":
+        if not isinstance(self.space, KernelSpace):
+            return self
+        step, same = copy(self), ("data", "kernel", "intercept")
+        if isinstance(previous, SVM) and all(getattr(self, name) == getattr(previous, name) for name in same):
+            vars(step).update(space=previous.space)
+        else:
+            vars(step).update(space=(space := copy(self.space)))
+            space.last = space.image(np.zeros(space.size))
+        return step
 
     def dual(self, form: str = "auto") -> "SVMDual":
         """The dual, as a model. `form` is "gram", "factored", or "auto" for the one that suits the shape."""

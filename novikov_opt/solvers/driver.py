@@ -45,7 +45,7 @@ class Run:
 
     def finish(self, show: Callable[["Run"], None] | None = None) -> Solution:
         try:
-            with own_threads() if self.solver.threaded else nullcontext():
+            with own_threads() if self.solver.spares_blas(self.model) else nullcontext():
                 for _ in self.steps(every=False):
                     if show:
                         show(self)

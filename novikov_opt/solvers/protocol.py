@@ -54,12 +54,15 @@ class Solver(ABC):
     """A solver proposes points. The driver certifies them, and decides when to stop."""
 
     patience = 200  # checks without progress that make a stall
-    threaded = False  # whether it runs threads of its own, which BLAS's idle ones would slow by spinning
     baseline = False  # whether its answer is its last point, even if an earlier one had a better objective
 
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
+
+    def spares_blas(self, model: Any) -> bool:
+        """Whether BLAS should keep to one thread: the solver has its own, or its products are small."""
+        return False
 
     def refusal(self, model: Model) -> str | None:
         """Why it cannot take the model, or None if it can."""

@@ -26,10 +26,10 @@ def path(
     import pandas as pd
 
     rows: list[tuple[Any, ...]] = []
-    last = None
+    last = model = None
     shape: tuple[Any, ...] = ()
     for value in values:
-        began, model = perf_counter(), build(value)
+        began, model = perf_counter(), build(value).following(model)
         before, shape = shape, _shape(model)
         last = solve(model, solver, tol, start=last if shape == before else None)
         kept = getattr(last, "support", getattr(last, "coef", None))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.factor import LARGEST
@@ -40,6 +41,10 @@ class Newton(Solver):
         if min(svm.data.X.shape) > LARGEST:
             return f"it needs at most {LARGEST:,} rows or at most that many features"
         return None
+
+    def spares_blas(self, model: Model) -> bool:
+        X = primal_of(model).data.X
+        return 64 <= X.shape[1] < 1000 and X.shape[0] >= 700 and (sparse.issparse(X) or X.size < 1e6)
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)

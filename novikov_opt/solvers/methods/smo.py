@@ -12,6 +12,7 @@ from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.repair import balanced
 from novikov_opt.models.spaces import KernelSpace
 from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.models.svm_forms import scattered
 from novikov_opt.solvers.numerics.decomposition import WHOLE, Decomposition, IllConditioned
 from novikov_opt.solvers.numerics.low_rank import low_rank_factor
 from novikov_opt.solvers.numerics.program import (
@@ -36,7 +37,6 @@ class SMO(Solver):
     """
 
     cache_mb: float = 2000
-    threaded = True
 
     def __post_init__(self) -> None:
         positive(self.cache_mb, "cache_mb")
@@ -47,13 +47,17 @@ class SMO(Solver):
         svm = primal_of(model)
         return None if svm.kernel else "it is for kernels other than the linear one"
 
+    def spares_blas(self, model: Model) -> bool:
+        return True
+
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         svm = primal_of(model)
         if svm.hard and (conflict := _conflict(svm)):
             yield conflict
         space, index = svm.space, np.arange(len(svm.data))[svm.live]
         everything, size, steps = np.arange(len(index)), float(space.diagonal[index].max()), 0
-        single: Any = space.blocks(np.float32) if len(index) > _FEW and 1e-20 < size < 1e20 else None
+        follows = context.start is not None and space.last is not None and space.last.coef.any()
+        single: Any = space.single if len(index) > _FEW and 1e-20 < size < 1e20 else None
         budget = 0.0 if svm.kernel.is_cheap(svm.data.X) else 1e6 * self.cache_mb
         by_factor = _by_factor(svm, space, context)  # tried once, at the first sign of trouble
 
@@ -74,7 +78,11 @@ class SMO(Solver):
             if svm.intercept and abs(alpha.sum()) > 1e-12 * np.abs(alpha).sum():
                 alpha = balanced(alpha)
             state = Decomposition(program, index, svm.intercept, alpha, alpha.copy(), budget, steps)
-            state.refresh(everything, single or space.exact)
+            if follows:
+                scores = space.image(scattered(alpha, index, space.size)).scores[index]
+                state.slopes = program.target - scores - program.curvature * alpha
+            else:
+                state.refresh(everything, single or space.exact)
             rough = single is not None
             try:
                 if rough:

@@ -91,11 +91,14 @@ class Decomposition:
                 free = self.program.rows(rows[chosen], None).free(self.alpha[rows[chosen]])
                 kept = rng.permutation(chosen[free])[: size // 2]
 
-    def _part(self, rows: Array, K: Array, offset: Array) -> Program:
-        """The program of these rows, when the others add `offset` to their scores."""
-        return self.program.rows(
-            rows, Gram(K, self.intercept, self.alpha[rows].sum() - self.alpha.sum(), offset)
-        )
+    def _part(self, rows: Array, K: Array) -> Program:
+        """The program of these rows, but for what the others add to their scores."""
+        return self.program.rows(rows, Gram(K, self.intercept, self.alpha[rows].sum() - self.alpha.sum()))
+
+    def _anchored(self, rows: Array, part: Program) -> Program:
+        """The same with what the others add, as the present slopes show it."""
+        offset = part.slopes(Point(np.zeros(1), self.alpha[rows])) - self.slopes[rows]
+        return replace(part, system=replace(part.system, offset=offset))
 
     def _by_pairs(self, rows: Array, part: Program, accuracy: float, limit: int) -> bool:
         alpha, slopes = self.alpha[rows], self.slopes[rows]
@@ -114,12 +117,11 @@ class Decomposition:
     def _optimise(self, rows: Array, block: Blocks, dtype: type, accuracy: float) -> Array:
         """Solve for these rows with the others held, update their slopes, and return the change in α."""
         before = self.alpha[rows]
-        part = self._part(rows, matrix_of(block, self.index[rows], dtype=dtype), np.zeros(len(rows)))
+        part = self._part(rows, matrix_of(block, self.index[rows], dtype=dtype))
         if not self._by_pairs(rows, part, accuracy, 100 * len(rows) + 10_000):
             if dtype is not np.float64:
                 raise IllConditioned
-            offset = part.slopes(Point(np.zeros(1), self.alpha[rows])) - self.slopes[rows]
-            part = replace(part, system=replace(part.system, offset=offset))
+            part = self._anchored(rows, part)
             self._accept(rows, part, by_pivots(part, self.alpha[rows], 3e9))
         return self.alpha[rows] - before
 
@@ -128,23 +130,19 @@ class Decomposition:
         up, down, top, bottom = self.limits(np.arange(len(self.alpha)))
         return np.flatnonzero((up >= min(top, bottom) - distance) | (down <= max(top, bottom) + distance))
 
-    def _scores(self, rows: Array, block: Blocks, alpha: Array) -> Array:
-        support = np.flatnonzero(alpha)
-        return product_with(block, self.index[rows], self.index[support], alpha[support])
-
     def refresh(self, rows: Array, block: Blocks) -> None:
         """Compute the slopes of some rows anew."""
-        part = self.program.rows(rows, None)
-        self.slopes[rows] = (
-            part.target - self._scores(rows, block, self.alpha) - part.curvature * self.alpha[rows]
-        )
+        part, support = self.program.rows(rows, None), np.flatnonzero(self.alpha)
+        scores = product_with(block, self.index[rows], self.index[support], self.alpha[support])
+        self.slopes[rows] = part.target - scores - part.curvature * self.alpha[rows]
 
     def finish(self, rows: Array, block: Blocks, accuracy: float) -> bool:
-        """Solve these rows anew in one piece: exactly where that is quick, and otherwise to `accuracy`."""
-        held, alpha = self.alpha.copy(), self.alpha[rows]
-        held[rows] = 0
-        part = self._part(rows, matrix_of(block, self.index[rows]), self._scores(rows, block, held))
-        self.slopes[rows] = part.slopes(Point(np.zeros(1), alpha))
+        """Solve these rows in one piece: exactly where that is quick, and otherwise to `accuracy`."""
+        self.refresh(rows, block)
+        part, alpha = (
+            self._anchored(rows, self._part(rows, matrix_of(block, self.index[rows]))),
+            self.alpha[rows],
+        )
         if not alpha.any():  # from afar, pairs are the quicker
             self._by_pairs(rows, part, 1e-2, 10 * len(rows))
             alpha = self.alpha[rows]

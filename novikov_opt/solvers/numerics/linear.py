@@ -93,7 +93,7 @@ def _quickly(program: Program, start: Point | None) -> Attempt:
 
 
 def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> Attempt:
-    """Halve the corners' width until few rows are at them. If it `narrows`, far rows are set aside."""
+    """Sharpen the corners until few rows are at them. If it `narrows`, far rows are set aside."""
     rough, size, tried = Smoothed(program, z, width), program.system.size, np.inf
     rows, alpha = np.arange(len(program)), np.empty(len(program))
     while rough.width > 1e-6:
@@ -102,10 +102,10 @@ def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> A
         few = width < 0.01 and np.count_nonzero(distance < 2) < 1.5 * size + 20
         if (few or width < 2e-3) and width < tried / 3:
             alpha[rows], tried = rough.guess(distance < 2), width
-            exact = yield from _finished(program, Point(rough.z, alpha), 20, 20 * width)
+            exact = yield from _finished(program, Point(rough.z, alpha), 20, 10 * width)
             if exact or rough.program is not program:
                 return exact
-        rough.width /= 2
+        rough.width /= 3 if width > 0.1 else 2
         if narrows and 30 * size < np.count_nonzero(near := distance < 5) < 0.4 * len(rows):
             held, kept = (
                 np.where(rough.shortfall > 0, rough.program.high, rough.program.low),
@@ -131,9 +131,8 @@ def _finished(program: Program, point: Point, effort: float, reach: float = 0.0)
             return point
         # A row that is tied on the margin and content at its bound is left alone, as there can be very many.
         distance = np.where(np.abs(slopes) < SLACK, 1e100, np.abs(slopes))
-        band |= wrong | _nearest(
-            distance, 60 + min(max(int(np.count_nonzero(distance < reach)), size), 4 * size)
-        )
+        near = min(int(np.count_nonzero(distance < reach)), 4 * size) if reach else size
+        band |= wrong | _nearest(distance, near + 60)
         if np.count_nonzero(band) > 5 * size + 100 * effort:
             return None
         if not (found := (yield from _on_band(program, point, band, effort))):

@@ -33,8 +33,9 @@ class Smoothed:
         program, system = self.program, self.program.system
         rows = self.shortfall, program.low, program.high, program.curvature, self.width
         change, d = np.empty((2, len(program)))
+        most = (2.0 if self.width > 0.2 else 20.0) * system.size + 500
         for tries in range(30):
-            _linearise(*rows, self.w, self.alpha, change, d, 2.0**tries, 20.0 * system.size + 500)
+            _linearise(*rows, self.w, self.alpha, change, d, 2.0**tries, most)
             self.force += system.force(change) - system.pull  # few α change
             descent = self.force.copy()
             descent[:-1] -= system.terms.times(self.z[:-1])
@@ -148,7 +149,7 @@ def from_samples(program: Program) -> Generator[Point, None, tuple[Array, float]
     """A rough optimum from ever larger samples of the rows, and the width to go on with."""
     system, count = program.system, len(program)
     if count < 20 * system.size + 3000:
-        return np.zeros(system.size), 1.0
+        return np.zeros(system.size), 0.9
     steps = np.arange(count // 6)
     rows = 6 * steps + steps**2 // 7 % 6  # one row in six, with no short period for data to match
     part = program.rows(rows, replace(system, X=compact(system.X, rows)))

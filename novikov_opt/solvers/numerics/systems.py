@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms
-from novikov_opt.data.factor import LARGEST, factor, inverse_from
+from novikov_opt.data.factor import LARGEST, factor, inverse_from, whitened
 from novikov_opt.models.regulariser import Regulariser
 from novikov_opt.models.spaces import gram_of
 from novikov_opt.solvers.numerics.hessian import add_rows, compact, weighted_gram
@@ -113,9 +113,14 @@ class Features:
     def on_gram(self, *, factored: bool = False) -> Gram:
         """The same system in α alone, for a definite penalty."""
         offset = self.X @ self.terms.solve(self.pull[:-1]) if self.pull.any() else 0.0
-        if factored and self.terms.R is None:
-            rows = dense(self.X) if np.all(self.terms.Q == 1) else dense(self.X) * self.terms.Q**-0.5
-            return Gram(np.ascontiguousarray(rows), self.intercept, self.balance, offset, factored)
+        if factored and not sparse.issparse(self.terms.Q):
+            return Gram(
+                np.ascontiguousarray(whitened(dense(self.X), self.terms.Q)),
+                self.intercept,
+                self.balance,
+                offset,
+                factored,
+            )
         return Gram(self._gram, self.intercept, self.balance, offset)
 
     def point(self, alpha: Array, b: float) -> Array:
@@ -163,6 +168,9 @@ class Features:
         H = weighted_gram(self.X, d[:count], self.terms.diagonal.min() if rough else 0.0)
         if Q.ndim == 1:
             H.flat[: -1 : self.size + 1] += Q
+        elif self.terms.D is None:
+            places, values = self.terms.entries
+            H.reshape(-1)[places + places // len(self.terms.diagonal)] += values  # a row of H is one longer
         else:
             H[:-1, :-1] += dense(Q)
         if not self.intercept:
