@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.optimize import brentq
 from sklearn.metrics import pairwise
 from sklearn.svm import SVC
 
@@ -176,3 +177,26 @@ def test_pairs_of_classes_far_from_zero_are_predicted_and_saved(C, third, tmp_pa
     fitted = no.estimators.SVMClassifier(C=C, kernel=no.Polynomial(2, 1e-3)).fit(rows, y)
     no.save_classifier(fitted, tmp_path / "far.zip")
     assert np.array_equal(no.load_classifier(tmp_path / "far.zip").predict(rows), y)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_labels_follow_the_full_scores_even_on_the_border(layout):
+    solution = no.solve(no.SVM(DATA, 100, kernel=no.RBF()))
+    scores = solution.decision_function(X)
+    below, above = X[scores.argmin()], X[scores.argmax()]
+    border = brentq(lambda t: solution.decision_function([below + t * (above - below)])[0], 0, 1, xtol=1e-15)
+    steps = border + np.outer([-1, 1], np.geomspace(1e-11, 1, 400)).ravel()
+    rows = layout(below + np.outer(steps, above - below))
+    assert np.array_equal(solution.predict(rows), solution.decision_function(rows) > 0)
+
+
+@pytest.mark.parametrize("loss", [no.Hinge(), no.SquaredHinge()])
+def test_a_kernel_path_proves_what_cold_solves_do(loss):
+    data = no.generate.blobs(900, 3, distance=1.5).replace(weights=np.arange(900) % 3)
+    models = [
+        no.SVM(data, C, loss=loss, kernel=no.RBF(gamma)) for gamma in (0.2, 1) for C in (0.1, 0.15, 0.2, 3, 2)
+    ]
+    for model, step in zip(models, no.path(lambda model: model, models).solution, strict=True):
+        assert step.objective == pytest.approx(no.solve(model).objective, rel=2e-6)
+        assert no.certify(model, step).upper == pytest.approx(step.certificate.upper, rel=1e-10)
+        assert model.space.last is None

@@ -15,6 +15,10 @@ class Decision(ABC):
     def decision_function(self, X: Any) -> Array:
         """The score of each row."""
 
+    def is_positive(self, X: Any) -> Array:
+        """Whether each row's score is over zero."""
+        return self.decision_function(X) > 0
+
     def predict(self, X: Any) -> Array:
         """The label of each row."""
-        return self.classes[(self.decision_function(X) > 0).astype(int)]
+        return self.classes[self.is_positive(X).astype(int)]

@@ -64,6 +64,8 @@ class Rule:
         return votes + sums / (3 * (np.abs(sums) + 1))  # under a third, so it never outweighs a vote
 
     def predict(self, X: Any) -> Array:
+        if len(self.classes) == 2 and len(self.decisions) == 1:
+            return self.classes[self.decisions[0].is_positive(X).ravel().astype(int)]
         scores = self.decision_function(X)
         if scores.ndim == 1:
             return self.classes[(scores > 0).astype(int)]
