@@ -52,7 +52,8 @@ class Coordinate(Solver):
         if np.any(scale != 1):
             X = sparse.csr_array((X.data * scale[X.indices], X.indices, X.indptr), X.shape)
         norms, visits, count = squared_norms(X), 0, X.shape[0]
-        stiffness = (0.02 * norms.mean() or 1.0) if svm.intercept else 0.0
+        # Under a small C the imbalance is small too, and must still move the intercept.
+        stiffness = svm.intercept * (max(0.02 * norms.mean(), 0.3 / (svm.costs.mean() * count**0.5)) or 1.0)
         burst = count if context.stepping else int(min(3e7 / (X.nnz + 10 * count), 100) * count)
         for program in bounded(svm, program_of(svm, None), norms.max()):
             alpha = start_of(svm, program, context.start)
@@ -106,6 +107,7 @@ def _sweeps(
     intercept, worst, active, stiffness, gap = state[0], state[1], int(state[2]), state[3], state[4]
     balance, visits, random = rows[:, 5].sum(), 0, np.uint64(seed + 1)
     recheck, done, size = gap / 1000, False, np.abs(rows[:, 5]).sum() + 1e-300
+    since, anchor, margin = 0, intercept, 0.01
     while visits < budget and not done:
         for k in range(active - 1):
             random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
@@ -153,7 +155,11 @@ def _sweeps(
         size = np.abs(rows[:, 5]).sum() + 1e-300 if whole else size
         gap = min(gap / size, worst) + abs(balance * intercept) / size
         done = whole and gap <= goal
-        if gap <= max(goal, recheck):
+        if whole:
+            since, anchor, margin = 0, intercept, max(worst, 0.01)
+        since += active + 100
+        # Shrunk rows come back in time, and at once if the intercept moves as far as they were from changing.
+        if gap <= max(goal, recheck) or since > 10 * len(order) or abs(intercept - anchor) > margin:
             active, recheck = len(order), gap / 1000
     state[0], state[1], state[2], state[4] = intercept, worst, active, gap
     return done, visits

@@ -18,6 +18,10 @@ def settle(program: Program, point: Point, free: Array, rounds: int) -> Point | 
     sizes = np.abs(alpha[free] if free.any() else alpha)
     typical = sizes.sum() / len(sizes) or (high - low).min()
     d, before = program.curvature + 1e-7 / typical, len(alpha)
+    if (
+        np.count_nonzero(free) > 5 * system.size > 5
+    ):  # among many ties, each α moves in proportion to its room
+        d = program.curvature + 1e-7 / np.maximum(np.minimum(alpha - low, high - alpha), typical / 100)
     for _ in range(rounds):
         solve, slopes = system.solver(np.where(free, d, np.inf)), program.slopes(Point(z, alpha))
         for repeat in range(4):

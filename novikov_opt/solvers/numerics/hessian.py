@@ -53,7 +53,7 @@ def weighted_gram(X: Matrix, d: Array, slack: float) -> Array:
         return np.zeros((size, size))
     if sparse.issparse(X) and X.nnz < 0.25 * X.shape[0] * size:
         _add_sparse(H := np.zeros((size, size)), X.data, X.indices, X.indptr, rows, d)
-        return H
+        return H.astype(np.float32) if size > 200 and H.trace() < 1e7 * slack else H
     height = max(2048, 2**16 // size)
     for start in range(0, len(rows), height):
         part = rows[start : start + height]

@@ -10,8 +10,10 @@ import numpy as np
 
 from novikov_opt.data.arrays import Array
 from novikov_opt.data.compiled import pays
+from novikov_opt.models.repair import balanced
 from novikov_opt.solvers.numerics.exact import refitted, settle
 from novikov_opt.solvers.numerics.interior import interior_point
+from novikov_opt.solvers.numerics.pairs import by_pairs
 from novikov_opt.solvers.numerics.pivots import by_pivots
 from novikov_opt.solvers.numerics.program import SLACK, Point, Program, Search, is_capped, mapped, primal_only
 from novikov_opt.solvers.numerics.smoothing import Smoothed, from_samples
@@ -77,7 +79,7 @@ def _quickly(program: Program, start: Point | None) -> Attempt:
     elif alpha is not None and not smooth and (exact := (yield from _finished(program, Point(z, alpha), 4))):
         return exact
     if system.size > 0.7 * count:
-        return None
+        return (yield from _paired(program, np.zeros(count) if alpha is None else alpha))
 
     if count < 4 * system.size + 500:
         near = yield from interior_point(program, z, program.target, 1.0, gap=0 if smooth else _HANDOVER)
@@ -101,8 +103,13 @@ def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> A
         width, distance = rough.width, np.abs(rough.shortfall) / rough.width
         few = width < 0.01 and np.count_nonzero(distance < 2) < 1.5 * size + 20
         if (few or width < 2e-3) and width < tried / 3:
-            alpha[rows], tried = rough.guess(distance < 2), width
-            exact = yield from _finished(program, Point(rough.z, alpha), 20, 10 * width)
+            tied = np.count_nonzero(distance < 3.3) > 5 * size + 1500  # too many for pivots, and so ties
+            alpha[rows], tried = rough.guess(distance < (3.3 if tied else 2)), width
+            point = Point(rough.z, alpha)
+            if tied:
+                exact = settle(program, point, program.free(alpha), 5)
+            else:
+                exact = yield from _finished(program, point, 20, 10 * width)
             if exact or rough.program is not program:
                 return exact
         rough.width /= 3 if width > 0.1 else 2
@@ -156,6 +163,26 @@ def _on_band(program: Program, point: Point, band: Array, effort: float) -> Atte
         return None
     alpha[rows] = found.alpha
     return Point(found.z, alpha)
+
+
+def _paired(program: Program, alpha: Array) -> Attempt:
+    """On the Gram matrix, pairs of rows may settle long before a few factorisations would."""
+    gram, alpha = (
+        replace(program, system=program.system.on_gram()),
+        balanced(alpha) if program.system.intercept else alpha.copy(),
+    )
+    slopes = gram.slopes(Point(np.zeros(1), alpha))
+    for accuracy in (1e-2, 1e-4):
+        if by_pairs(gram, alpha, slopes, accuracy, len(alpha) ** 2 // 50) is None:
+            break
+        yield Point(None, alpha)
+    else:
+        level = (
+            np.median(slopes[free]) * program.system.intercept if (free := program.free(alpha)).any() else 0.0
+        )
+        if found := settle(gram, Point(np.array([level]), alpha), free, 3):
+            return Point(program.system.point(found.alpha, found.z[0]), found.alpha)
+    return None
 
 
 def _pivoted(program: Program, alpha: Array, work: float) -> Point | None:
