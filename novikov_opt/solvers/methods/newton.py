@@ -30,7 +30,7 @@ from novikov_opt.solvers.protocol import Context, Solver
 
 @dataclass(frozen=True)
 class Newton(Solver):
-    """Newton steps on a smoothed loss, an interior-point method near the margin, then an exact solve."""
+    """Newton steps on a smoothed loss or by an interior-point method, then pivots to the exact optimum."""
 
     def refusal(self, model: Model) -> str | None:
         if reason := refusal(model):

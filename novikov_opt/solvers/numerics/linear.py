@@ -96,31 +96,32 @@ def _quickly(program: Program, start: Point | None) -> Attempt:
 
 def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> Attempt:
     """Sharpen the corners until few rows are at them. If it `narrows`, far rows are set aside."""
-    rough, size, tried = Smoothed(program, z, width), program.system.size, np.inf
+    rough, size, tried, crowd = Smoothed(program, z, width), program.system.size, np.inf, 0
     rows, alpha = np.arange(len(program)), np.empty(len(program))
     while rough.width > 1e-6:
         yield from primal_only(rough.descend())
-        width, distance = rough.width, np.abs(rough.shortfall) / rough.width
+        part, width, distance = rough.program, rough.width, np.abs(rough.shortfall) / rough.width
+        before, crowd = crowd, int(np.count_nonzero(distance < 3.3))
         few = width < 0.01 and np.count_nonzero(distance < 2) < 1.5 * size + 20
-        if (few or width < 2e-3) and width < tried / 3:
-            tied = np.count_nonzero(distance < 3.3) > 5 * size + 1500  # too many for pivots, and so ties
-            alpha[rows], tried = rough.guess(distance < (3.3 if tied else 2)), width
-            point = Point(rough.z, alpha)
-            if tied:
-                exact = settle(program, point, program.free(alpha), 5)
-            else:
-                exact = yield from _finished(program, point, 20, 10 * width)
-            if exact or rough.program is not program:
+        thinning, narrowed = crowd < 0.7 * before, part is not program
+        due = width < tried / 3 and (few or (width < 2e-3 and not (narrowed and thinning)))
+        if due and crowd < 5 * size + 1500:
+            alpha[rows], tried = rough.guess(distance < 2), width
+            if (exact := (yield from _finished(program, Point(rough.z, alpha), 20, 10 * width))) or narrowed:
                 return exact
+        elif due and not thinning:  # too many rows for pivots, and they stay: ties
+            guess, tried = rough.guess(distance < 3.3), width
+            if exact := settle(part, Point(rough.z, guess), part.free(guess), 5):
+                alpha[rows], exact = exact.alpha, Point(exact.z, alpha)
+                return None if program.misplaced(alpha, program.slopes(exact)).any() else exact
+
         rough.width /= 3 if width > 0.1 else 2
-        if narrows and 30 * size < np.count_nonzero(near := distance < 5) < 0.4 * len(rows):
-            held, kept = (
-                np.where(rough.shortfall > 0, rough.program.high, rough.program.low),
-                near.nonzero()[0],
-            )
-            if (part := rough.program.restricted(kept, held)) is not None:
+        narrows &= len(rows) > len(program) / 50  # beyond that, more is risked than saved
+        if narrows and 30 * size < np.count_nonzero(near := distance < 7) < 0.4 * len(rows):
+            held, kept = np.where(rough.shortfall > 0, part.high, part.low), near.nonzero()[0]
+            if (smaller := part.restricted(kept, held)) is not None:
                 alpha[rows], rows = held, rows[kept]
-                rough = Smoothed(part, rough.z, rough.width, rough.w[kept])
+                rough = Smoothed(smaller, rough.z, rough.width, rough.w[kept])
     return None
 
 
