@@ -1,5 +1,6 @@
 import math
 import pickle
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -181,9 +182,10 @@ def test_pairs_of_classes_far_from_zero_are_predicted_and_saved(C, third, tmp_pa
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_labels_follow_the_full_scores_even_on_the_border(layout):
-    solution = no.solve(no.SVM(DATA, 100, kernel=no.RBF()))
-    scores = solution.decision_function(X)
-    below, above = X[scores.argmin()], X[scores.argmax()]
+    data = no.generate.blobs(200, 30, distance=1)
+    solution = no.solve(no.SVM(data, 100, kernel=no.RBF()))
+    scores = solution.decision_function(data.X)
+    below, above = data.X[scores.argmin()], data.X[scores.argmax()]
     border = brentq(lambda t: solution.decision_function([below + t * (above - below)])[0], 0, 1, xtol=1e-15)
     steps = border + np.outer([-1, 1], np.geomspace(1e-11, 1, 400)).ravel()
     rows = layout(below + np.outer(steps, above - below))
@@ -200,3 +202,30 @@ def test_a_kernel_path_proves_what_cold_solves_do(loss):
         assert step.objective == pytest.approx(no.solve(model).objective, rel=2e-6)
         assert no.certify(model, step).upper == pytest.approx(step.certificate.upper, rel=1e-10)
         assert model.space.last is None
+
+
+@pytest.mark.parametrize("outlier", [0, 1e25])
+def test_labels_follow_the_full_scores_where_rounding_errors_add_up(outlier):
+    rng, rows = np.random.default_rng(0), np.zeros((1000, 7000))
+    rows[:, 10:1510], rows[:, :10] = 0.3, 0.2 * rng.normal(size=(1000, 10))
+    data = no.Dataset(sparse.csr_array(rows[:200]), rows[:200, 0] + 0.2 * rng.normal(size=200) > 0)
+    solution = no.solve(no.SVM(data, kernel=no.RBF(1.0)))
+    rows[::31], rows[0, 0] = 0, outlier
+    rows = sparse.csr_array(rows)
+    assert np.array_equal(solution.predict(rows), solution.decision_function(rows) > 0)
+
+
+def test_a_path_sees_a_function_change_its_width():
+    from sklearn.gaussian_process.kernels import RBF
+
+    kernel, widths = RBF(), [1, 0.1, 3]
+    table = no.path(lambda width: no.SVM(DATA, 0.01, kernel=kernel.set_params(length_scale=width)), widths)
+    cold = [no.solve(no.SVM(DATA, 0.01, kernel=no.RBF(0.5 / width**2))).objective for width in widths]
+    assert table.objective.tolist() == pytest.approx(cold, rel=2e-6)
+
+
+def test_centring_goes_with_the_intercept():
+    data, kernel = DATA.replace(X=X + 60), no.Polynomial(2, 0.01)
+    model = no.SVM(data, kernel=kernel)
+    assert model.kernel == no.SVM(data, kernel=kernel).kernel != kernel
+    assert replace(model, intercept=False).kernel == kernel

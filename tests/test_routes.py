@@ -58,3 +58,12 @@ def test_coordinate_descent_moves_the_intercept_under_a_small_c(C):
     solution = no.solve(no.SVM(data, C), no.solvers.Coordinate(passes=1000))
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(by_cvxpy(data, C), rel=2e-6)
+
+
+def test_sparse_rows_with_columns_far_from_zero():
+    rng, X = np.random.default_rng(0), rare_features()[:2000]
+    year, latitude = rng.integers(2000, 2025, (2000, 1)), rng.uniform(51, 52, (2000, 1))
+    data = labelled(X).replace(X=sparse.hstack([year, latitude, X]))
+    solution = no.solve(no.SVM(data))
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(by_cvxpy(data), rel=1e-6)

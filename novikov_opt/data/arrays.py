@@ -102,7 +102,7 @@ def squared_norms(X: Matrix) -> Array:
 
 
 def precise_product(v: Array, M: Array) -> Array:
-    """v @ M with about six more digits where its terms cancel. Their leading bits multiply and add exactly."""
+    """v @ M with up to six more digits where its largest terms cancel, as their leading bits add exactly."""
     bits = (52 - len(v).bit_length()) // 2
 
     def leading(values: Array) -> Array:
@@ -117,11 +117,9 @@ def shifted(X: Matrix, centre: Array) -> Matrix:
     """X less a row that is mostly zero if X is sparse."""
     if not centre.any():
         return X
-    return (
-        X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
-        if sparse.issparse(X)
-        else X - centre
-    )
+    if not sparse.issparse(X):
+        return X - centre
+    return (X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])).sorted_indices()
 
 
 def side_by_side(blocks: list[Matrix]) -> Matrix:

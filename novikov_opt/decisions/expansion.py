@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix
+from novikov_opt.data.arrays import Array, Matrix, checked_matrix, squared_norms
 from novikov_opt.data.machine import own_threads
 from novikov_opt.decisions.base import Decision
-from novikov_opt.terms.blocks import product_with
+from novikov_opt.terms.blocks import TILE, product_with
 from novikov_opt.terms.kernel_algebra import Kernel
 from novikov_opt.terms.kernels import RBF
 
@@ -30,21 +30,34 @@ class Expansion(Decision):
         return expand(self.kernel, checked_matrix(X, self.columns), self.vectors, self.coef) + self.intercept
 
     def is_positive(self, X: Any) -> Array:
-        """Most signs are plain in float32. Rows within 300 times its error of zero are scored in full."""
-        X = checked_matrix(X, self.columns)
-
-        def scores(rows: Matrix, dtype: Any = float) -> Array:
-            return expand(self.kernel, rows, self.vectors, self.coef, dtype) + self.intercept
-
-        size = np.sqrt(np.square(self.coef).sum())
-        if not isinstance(self.kernel, RBF) or X.shape[0] < 500 or not 1e-20 < size < 1e20:
-            return scores(X) > 0
+        """Most signs under an RBF kernel are plain in float32. The rest are scored in full."""
+        X, kernel = checked_matrix(X, self.columns), self.kernel
+        if not (isinstance(kernel, RBF) and X.shape[0] >= 500 and self.columns > 16 and self.coef.any()):
+            return super().is_positive(X)
         with own_threads():  # once woken by a small product, BLAS's threads would spin beside ours
-            rough, sample = scores(X, np.float32), slice(None, None, X.shape[0] // 32)
-            error = np.abs(scores(X[sample]) - rough[sample]).max() + 1e-7 * size
-            doubtful = np.flatnonzero(~(np.abs(rough) > 300 * error))
-            rough[doubtful] = scores(X[doubtful])
-        return rough > 0
+            scores, error = _in_float32(kernel, X, self.vectors, self.coef)
+            doubtful = np.flatnonzero(~(np.abs(scores + self.intercept) > error))
+            scores[doubtful] = expand(kernel, X[doubtful], self.vectors, self.coef)
+        return scores + self.intercept > 0
+
+
+def _in_float32(kernel: RBF, X: Matrix, vectors: Matrix, coef: Array) -> tuple[Array, Array]:
+    """K(X, vectors) @ coef, and a bound on its error.
+
+    An exponent sums n products of rows that may be centred at c. With x = √γ(‖row‖ + 2‖c‖) and v = √γ‖vector‖,
+    it is off by at most n(x + v)² ≤ n(1 + x²)(1 + v²) roundings. A sum over a tile adds one for each term.
+    """
+    gamma, top, rounding = float(kernel.gamma), np.abs(coef).max(), 2.0**-24
+    lengths = np.sqrt(squared_norms(X)) + 2 * np.sqrt(np.square(vectors.mean(0)).sum())
+    by_row, by_vector = (X.shape[1] + 8) * (1 + gamma * lengths**2), 1 + gamma * squared_norms(vectors)
+    linear = rounding * by_row * by_vector.max() < 0.1  # so that eᵗ moves in proportion to t
+    if linear.mean() < 0.5 or by_row.max() > 1e12:
+        return np.zeros(len(lengths)), np.full(len(lengths), np.inf)
+    sizes = np.abs(coef) / top
+    columns = np.column_stack([coef / top, sizes, sizes * by_vector])
+    scores, summed, spread = top * expand(kernel, X, vectors, columns, np.float32).T
+    error = 1.25 * rounding * ((TILE + 20) * summed + by_row * spread) + 1e-20 * top
+    return scores, np.where(linear, error, np.inf)
 
 
 def expand(kernel: Kernel, X: Matrix, vectors: Matrix, coef: Array, dtype: Any = float) -> Array:

@@ -26,7 +26,8 @@ class SVMClassifier(Classifier):
 
     It has `SVC`'s fitted attributes, in the same layout: `support_`, `support_vectors_`, `n_support_`,
     `dual_coef_`, `intercept_`, `coef_`, `class_weight_`, `n_iter_`, `fit_status_` and `shape_fit_`. Under one
-    against the rest, `dual_coef_` has a row for each class. `kernel_` is the kernel with its width.
+    against the rest, `dual_coef_` has a row for each class. `kernel_` is the kernel with its width. A polynomial
+    one is centred if the rows lie far from zero, and `intercept_` then goes with that.
 
     Args:
         C: The price of loss.
@@ -97,8 +98,8 @@ class SVMClassifier(Classifier):
             )
         sample = self._dataset(X, y, sample_weight)
         data = self._weighted(sample)
-        kernel = kernel and kernel.fitted(sample)  # class weights are prices, not frequencies
-        self.kernel_ = kernel = kernel.beside_intercept(data) if kernel and self.fit_intercept else kernel
+        # The width is the sample's, as class weights are prices and not frequencies.
+        self.kernel_ = kernel = kernel and kernel.fitted(sample).suited(data, self.fit_intercept)
         terms = {
             "C": self.C,
             "kernel": kernel,
@@ -182,10 +183,9 @@ def _solve(
         data, terms = Dataset(rows[:, None], data.y[rows], data.weights[rows]), terms | {"kernel": shared}
     elif rows is not None:
         data, kernel = data.take(rows), terms["kernel"]
-        if kernel and kernel.beside_intercept(data) is not kernel:
-            terms = terms | {
-                "kernel": 1 * kernel
-            }  # all pairs need one kernel, and a multiple is never centred
+        if kernel and kernel.suited(data, terms["intercept"]) is not kernel:
+            # All pairs need one kernel, and a multiple is never centred.
+            terms = terms | {"kernel": 1 * kernel}
     model = SVM(data, **terms)
     start = start_from(earlier, coef=model.space.size, multipliers=len(data))
     solution = solved(model, start=start, **options)

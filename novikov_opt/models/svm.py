@@ -71,8 +71,7 @@ class SVM(Model):
         elif penalty != Ridge() or self.constraints is not None:
             raise ValueError("with a kernel there are no coefficients to penalise otherwise, or to constrain")
         else:
-            kernel = kernel.fitted(data)
-            kernel = kernel.beside_intercept(data) if self.intercept else kernel
+            kernel = kernel.fitted(data).suited(data, self.intercept)
             space = KernelSpace(data, kernel, self.intercept)
         custom = isinstance(self.loss, CustomLoss) or (kernel is None and bool(space.regulariser.custom))
         vars(self).update(C=C, kernel=kernel, space=space, custom=custom)
@@ -106,7 +105,7 @@ class SVM(Model):
         return slice(None) if self.data.weights.all() else np.flatnonzero(self.data.weights)
 
     def following(self, previous: Model | None) -> "SVM":
-        if not isinstance(self.space, KernelSpace):
+        if not (isinstance(self.space, KernelSpace) and self.space.kernel.stateless):
             return self
         step, same = copy(self), ("data", "kernel", "intercept")
         if isinstance(previous, SVM) and all(getattr(self, name) == getattr(previous, name) for name in same):

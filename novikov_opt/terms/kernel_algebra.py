@@ -23,6 +23,7 @@ class Kernel(ABC):
     """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns."""
 
     precomputed = False
+    stateless = False  # whether equal ones surely have the same values, which a user's function need not
 
     @abstractmethod
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
@@ -36,8 +37,8 @@ class Kernel(ABC):
         """The kernel with any width taken from the data, after checking that it suits the data."""
         return self
 
-    def beside_intercept(self, data: Dataset) -> "Kernel":
-        """A fitted kernel that gives the same classifiers where there is an intercept, and keeps more digits."""
+    def suited(self, data: Dataset, intercept: bool) -> "Kernel":
+        """The form of a fitted kernel that keeps the most digits. Beside an intercept its origin is free."""
         return self
 
     def diagonal(self, X: Matrix) -> Array:

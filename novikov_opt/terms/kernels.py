@@ -72,6 +72,7 @@ class Polynomial(Kernel):
     degree: int = 3
     gamma: Width = "scale"
     coef0: float = 1.0
+    stateless = True
 
     def fitted(self, data: Dataset) -> Kernel:
         if positive(self.degree, "the polynomial kernel's degree", zero=True) % 1:
@@ -82,10 +83,10 @@ class Polynomial(Kernel):
             raise ValueError(f"the kernel {self} overflows on this data; scale the data or lower gamma")
         return Polynomial(int(self.degree), gamma, coef0)
 
-    def beside_intercept(self, data: Dataset) -> Kernel:
+    def suited(self, data: Dataset, intercept: bool) -> Kernel:
         centre = data.far_centre()
         far = np.linalg.norm(centre) > 4 * np.linalg.norm(data.high - data.low)
-        return CentredPolynomial(self, centre) if far else self
+        return CentredPolynomial(self, centre) if intercept and far else self
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         products = inner_products(A, B, dtype)
@@ -124,6 +125,17 @@ class CentredPolynomial(Kernel):
 
     kernel: Polynomial
     centre: Array
+    stateless = True
+
+    def __eq__(self, other: object) -> bool:
+        same = isinstance(other, CentredPolynomial) and self.kernel == other.kernel
+        return same and np.array_equal(self.centre, other.centre)  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash(self.kernel)
+
+    def suited(self, data: Dataset, intercept: bool) -> Kernel:
+        return self if intercept else self.kernel
 
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
         m, gamma = self.centre, float(self.kernel.gamma)
@@ -151,6 +163,8 @@ class CentredPolynomial(Kernel):
 
 class _Radial(Kernel):
     """A function of the distance between two rows, which is 1 at distance 0."""
+
+    stateless = True
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
@@ -220,7 +234,7 @@ class Laplacian(_Radial):
 class Precomputed(Kernel):
     """The data's X is the Gram matrix. To predict, give the kernel between new rows and training rows."""
 
-    precomputed = True
+    precomputed = stateless = True
 
     def fitted(self, data: Dataset) -> Kernel:
         if data.X.shape[0] != data.X.shape[1]:

@@ -47,9 +47,8 @@ def candidate_of(model: Model, fitted: Any) -> Candidate:
     elif coef is None:
         raise ValueError("it is a linear classifier, and the model has a kernel")
     intercept = float(np.ravel(fitted.intercept_)[0])
-    if svm and isinstance(
-        kernel := svm.kernel, CentredPolynomial
-    ):  # its intercept is the score at the centre
+    # Under a centred kernel, the intercept is the score at the centre.
+    if svm and isinstance(kernel := svm.kernel, CentredPolynomial):
         intercept += float(kernel.kernel(kernel.centre[None], data.X)[0] @ coef)
     return Candidate(coef=coef, intercept=intercept, multipliers=multipliers)
 
