@@ -40,6 +40,11 @@ def rare_features():
         pytest.param(lambda: labelled(normal(8000, 10), noise=2, share=0.01), 1, id="a rare class"),
         pytest.param(lambda: labelled(1.0 * (normal(30_000, 5) > 0)), 1, id="ties"),
         pytest.param(lambda: labelled(rare_features(), share=0.1), 1000, id="rare features"),
+        pytest.param(
+            lambda: labelled(sparse.random_array((4000, 200), density=0.02, rng=0), noise=0),
+            1e4,
+            id="a plane that keeps growing",
+        ),
         pytest.param(lambda: labelled(normal(900, 120)), 1, id="few rows to a feature"),
         pytest.param(lambda: labelled(rare_features()[:720] @ sparse.eye_array(80, 600)), 1, id="wide"),
     ],
@@ -49,7 +54,7 @@ def test_newton_reaches_the_textbook_optimum(make, C):
     solution = no.solve(no.SVM(data, C), "newton")
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(by_cvxpy(data, C), rel=1e-6)
-    assert solution.iterations < 80
+    assert solution.iterations < 200
 
 
 @pytest.mark.parametrize("C", [1e-4, 1e-2])

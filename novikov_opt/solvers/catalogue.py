@@ -1,5 +1,6 @@
 """The solvers that have names, and the choice that `auto` makes among them."""
 
+import numpy as np
 from scipy import sparse
 
 from novikov_opt.models.base import Model
@@ -49,9 +50,12 @@ def automatic(model: Model) -> list[Solver]:
     """The fastest solver that takes the model, then any that should take over if it falls short."""
     able = [solver for solver in _TUNED if not solver.refusal(model)]
     if able == [Newton(), Coordinate()]:
-        X = primal_of(model).data.X
-        if not sparse.issparse(X) or min(X.shape) <= 400:
+        svm = primal_of(model)
+        if not sparse.issparse(X := svm.data.X):
             return [Newton()]
+        if min(X.shape) <= 400:  # under a small C·‖x‖², one visit takes most rows to their bounds
+            easy = svm.costs.mean() * np.square(X.data).sum() < 0.1 * X.shape[0] and X.nnz > 3e4
+            return [Coordinate(passes=50)] * int(easy) + [Newton()]
         newtons_time = int(min(X.shape) ** 3 / (20 * X.nnz + 1))  # in passes over the data
         return [Coordinate(passes=max(100, newtons_time)), Newton()]
     backed = isinstance(model, Fusion) and len(model.data) <= 2000  # few enough to solve in one piece

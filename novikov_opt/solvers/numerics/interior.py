@@ -70,7 +70,7 @@ def interior_point(program: Program, z: Array, shortfall: Array, width: float, *
     path = _Path(program, z, share * (program.high - program.low), width / share)
     rows, alpha = np.arange(len(program)), path.alpha.copy()
     best, least, attempt, idle = Point(z, path.alpha), np.inf, gap or 1e-4, 0
-    for _ in range(100):
+    for _ in range(400):
         with np.errstate(over="ignore", invalid="ignore"):  # a step that breaks down ends the search
             if (step := path.advance()) is None:
                 break

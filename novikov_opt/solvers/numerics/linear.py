@@ -33,7 +33,8 @@ def answers(program: Program, start: Point | None, *, stepping: bool, hard: bool
     system, count = program.system, len(program)
     cold = np.zeros(system.size), program.target, 1.0
     if system.definite and not (stepping and count < 5000) and pays(1e-3 + 3e-8 * count * system.size):
-        quick = _by_cuts(program) if hard and system.size < min(count, _PIVOTS) else _quickly(program, start)
+        cuts = hard and system.size < min(count, _PIVOTS)
+        quick = _by_cuts(program, Point(cold[0], np.zeros(count)), hard) if cuts else _quickly(program, start)
         if found := (yield from quick):
             yield Answer(*found)
     if system.definite and system.size > 0.7 * count > 50:
@@ -50,20 +51,19 @@ def _on_gram(program: Program, z: Array, shortfall: Array, width: float) -> Sear
     return Point(program.system.point(alpha, b), alpha)
 
 
-def _by_cuts(program: Program) -> Attempt:
-    """For a hard margin, where few rows matter: solve on those, and add the most violated of each class."""
-    size, count = program.system.size, len(program)
-    point, most = Point(np.zeros(size), np.zeros(count)), min(size // 2 + 50, count - 1)
-    for _ in range(100):
-        slopes, band = program.slopes(point), point.alpha != 0
-        if not (wrong := program.misplaced(point.alpha, slopes) & ~band).any():
+def _by_cuts(program: Program, point: Point, hard: bool = False) -> Attempt:
+    """Solve again and again on the free rows, and on those most eager to rise from a bound or fall from one."""
+    most = min(program.system.size // 2 + 50, len(program) - 1)
+    for rounds in range(200):
+        slopes, band = program.slopes(point), program.free(point.alpha)
+        if rounds and not (program.misplaced(point.alpha, slopes) & ~band).any():
             return point
-        for side in (1, -1):
-            steepness = np.where(program.target == side, side * slopes, -np.inf)
+        for side, bound in ((1, program.low), (-1, program.high)):
+            steepness = np.where(point.alpha == bound, side * slopes, -np.inf)
             band[np.argpartition(-steepness, most)[: most + 1]] = True
-        if not (wrong & band).any() or not (found := (yield from _on_band(program, point, band, 50))):
+        if not (found := (yield from _on_band(program, point, band, 50))):
             return None
-        if is_capped(program, (point := found).alpha):
+        if is_capped(program, (point := found).alpha) and hard:
             return point
         yield point
     return None
@@ -99,7 +99,8 @@ def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> A
     rough, size, tried, crowd = Smoothed(program, z, width), program.system.size, np.inf, 0
     rows, alpha = np.arange(len(program)), np.empty(len(program))
     while rough.width > 1e-6:
-        yield from primal_only(rough.descend())
+        if not (yield from primal_only(rough.descend())):
+            break  # the plane is still growing, as under a large C on separable rows or with rare features
         part, width, distance = rough.program, rough.width, np.abs(rough.shortfall) / rough.width
         before, crowd = crowd, int(np.count_nonzero(distance < 3.3))
         few = width < 0.01 and np.count_nonzero(distance < 2) < 1.5 * size + 20
@@ -122,7 +123,10 @@ def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> A
             if (smaller := part.restricted(kept, held)) is not None:
                 alpha[rows], rows = held, rows[kept]
                 rough = Smoothed(smaller, rough.z, rough.width, rough.w[kept])
-    return None
+    if rough.program is not program and rough.width > 1e-6:
+        return None
+    alpha[rows] = rough.guess(np.abs(rough.shortfall) < 2 * rough.width)
+    return (yield from _by_cuts(program, Point(rough.z, alpha)))
 
 
 def _nearest(distance: Array, count: int) -> Array:

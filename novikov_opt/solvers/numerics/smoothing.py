@@ -28,8 +28,8 @@ class Smoothed:
         self.shortfall, self.alpha = program.target - program.system.scores(z), np.zeros(len(program))
         self.w = self.shortfall / np.sqrt(self.shortfall**2 + width**2) * z.any() if w is None else w
 
-    def descend(self, *, exactly: bool = False) -> Generator[Point, None, None]:
-        """Step until the rows at the corners move by only a few widths, or `exactly` not at all."""
+    def descend(self, *, exactly: bool = False) -> Generator[Point, None, bool]:
+        """Step until the rows at the corners move by only a few widths, or `exactly` not at all, if they do."""
         program, system = self.program, self.program.system
         rows = self.shortfall, program.low, program.high, program.curvature, self.width
         change, d = np.empty((2, len(program)))
@@ -46,7 +46,8 @@ class Smoothed:
             self.z, moved = self.z + step * move, _move(*rows, self.w, d, shift, step)
             yield Point(self.z, self.alpha)
             if not step or (step > 0.5 and moved < (1e-10 if exactly else 3 * self.width)):
-                return
+                return True
+        return False
 
     def guess(self, free: Array) -> Array:
         """α as predicted on the `free` rows, and elsewhere at the bound on the row's side."""
