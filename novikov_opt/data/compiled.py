@@ -50,3 +50,27 @@ def compiled(loop: F) -> F:
 def sooner(loop: F, steps: int) -> F:
     """A compiled loop, or its plain Python while that would finish sooner."""
     return loop if pays(3e-7 * steps) else loop.__wrapped__  # type: ignore[attr-defined]
+
+
+def prefetch(array: Any, index: int) -> None:
+    """In compiled code, ask memory for the entry at a flat index, which may lie past the end."""
+
+
+def _prefetch_instruction() -> Any:
+    from llvmlite import ir
+    from numba import extending, types
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), byte)
+        # To read, into every cache, as data.
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [byte], kind), [address, *map(flag, (0, 3, 1))]
+        )
+
+    return extending.intrinsic(lambda _, array, index: (types.void(array, index), emit))
+
+
+vars(prefetch).update(machine_code=_prefetch_instruction)

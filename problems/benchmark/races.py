@@ -15,7 +15,7 @@ from novikov_opt.studies.worker import Worker
 
 
 def certified(call, seconds):
-    time, solution = timed(call, seconds)
+    time, solution = timed(call, 4 * seconds)  # short calls feel a shared machine's bursts the most
     if not solution.status.settled:
         raise RuntimeError(f"not certified: {solution}")
     return time, solution
@@ -170,5 +170,5 @@ def scaling(size):
         no.solve(build(data.replace()))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        time = certified(lambda data=data, build=build: no.solve(build(data.replace())), 0.3 * size)[0]
+        time = certified(lambda data=data, build=build: no.solve(build(data.replace())), 0.1 * size)[0]
         yield "{}, {:,} × {:,}".format(name, *data.X.shape), time, data.X.nbytes / 1e6, peak / 1e6

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.arrays import Array, squared_norms
-from novikov_opt.data.compiled import compiled
+from novikov_opt.data.compiled import compiled, prefetch
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import primal_of
@@ -115,7 +115,11 @@ def _sweeps(
             order[k], order[other] = order[other], order[k]
         whole, kept, gap, top, bottom, up, down = active == len(order), 0, 0.0, 0.0, 0.0, 0, 0
         for k in range(active):
-            j = order[k]
+            j, ahead = order[k], order[min(k + 3, active - 1)]
+            prefetch(rows, 6 * ahead + 2)  # in random order, most of the time would go in waiting for rows
+            for line in range(8):
+                prefetch(values, starts[ahead] + 8 * line)
+                prefetch(columns, starts[ahead] + 8 * line)
             low, high, curvature, alpha = rows[j, 1], rows[j, 2], rows[j, 3], rows[j, 5]
             slope = rows[j, 0] - score(j) - intercept - stiffness * balance - curvature * alpha
             if (alpha == low and slope < -worst / 2) or (alpha == high and slope > worst / 2):

@@ -24,8 +24,9 @@ class Smoothed:
     """A point of a program whose corners are rounded."""
 
     def __init__(self, program: Program, z: Array, width: float, w: Array | None = None) -> None:
-        self.program, self.z, self.width, self.force = program, z, width, program.system.pull.copy()
+        self.program, self.z, self.width = program, z, width
         self.shortfall, self.alpha = program.target - program.system.scores(z), np.zeros(len(program))
+        self.descent = program.system.pull - np.append(program.system.terms.times(z[:-1]), 0)
         self.w = self.shortfall / np.sqrt(self.shortfall**2 + width**2) * z.any() if w is None else w
 
     def descend(self, *, exactly: bool = False) -> Generator[Point, None, bool]:
@@ -36,14 +37,13 @@ class Smoothed:
         most = (2.0 if self.width > 0.2 else 20.0) * system.size + 500
         for tries in range(30):
             _linearise(*rows, self.w, self.alpha, change, d, 2.0**tries, most)
-            self.force += system.force(change) - system.pull  # few α change
-            descent = self.force.copy()
-            descent[:-1] -= system.terms.times(self.z[:-1])
+            descent = self.descent + system.force(change) - system.pull  # few α change
             move = factor(system.hessian(d, rough=not exactly))(descent)
             shift, bent = system.scores(move), system.terms.times(move[:-1])
             constant = bent @ self.z[:-1] - system.pull @ move
             step = _search(*rows, shift, -descent @ move, constant, bent @ move[:-1])
             self.z, moved = self.z + step * move, _move(*rows, self.w, d, shift, step)
+            self.descent = descent - step * np.append(bent, 0)
             yield Point(self.z, self.alpha)
             if not step or (step > 0.5 and moved < (1e-10 if exactly else 3 * self.width)):
                 return True
