@@ -24,6 +24,8 @@ def tiles(count: int, side: int) -> list[slice]:
 def matrix_of(block: Blocks, rows: Array, columns: Array | None = None, dtype: Any = float) -> Array:
     """K[rows, columns], on all cores. Without `columns` it is K[rows, rows], and half is computed."""
     symmetric, columns = columns is None, rows if columns is None else columns
+    if 0 < len(rows) * len(columns) <= 500**2:  # too little to share out
+        return np.ascontiguousarray(block(rows, columns), dtype)
     require_memory(len(rows) * len(columns), f"a {len(rows)} × {len(columns)} kernel matrix")
     matrix = np.empty((len(rows), len(columns)), dtype)
 
