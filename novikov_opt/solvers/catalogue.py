@@ -54,8 +54,8 @@ def automatic(model: Model) -> list[Solver]:
         if not sparse.issparse(X := svm.data.X):
             return [Newton()]
         if min(X.shape) <= 400:  # under a small C·‖x‖², one visit takes most rows to their bounds
-            easy = svm.costs.mean() * np.square(X.data).sum() < 0.1 * X.shape[0] and X.nnz > 3e4
-            return [Coordinate(passes=50)] * int(easy) + [Newton()]
+            easy = X.nnz > 3e4 and np.square(X.data).sum() / X.shape[0] < 0.1 / svm.costs.mean()
+            return [Coordinate(passes=50), Newton()] if easy else [Newton()]
         newtons_time = int(min(X.shape) ** 3 / (20 * X.nnz + 1))  # in passes over the data
         return [Coordinate(passes=max(100, newtons_time)), Newton()]
     backed = isinstance(model, Fusion) and len(model.data) <= 2000  # few enough to solve in one piece
