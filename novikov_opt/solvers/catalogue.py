@@ -56,7 +56,7 @@ def automatic(model: Model) -> list[Solver]:
         if min(X.shape) <= 400:  # under a small C·‖x‖², one visit takes most rows to their bounds
             easy = X.nnz > 3e4 and np.square(X.data).sum() / X.shape[0] < 0.1 / svm.costs.mean()
             return [Coordinate(passes=50), Newton()] if easy else [Newton()]
-        newtons_time = int(min(X.shape) ** 3 / (20 * X.nnz + 1))  # in passes over the data
+        newtons_time = min(X.shape) ** 3 // (20 * (X.nnz + 2 * X.shape[0]))  # in passes over the data
         return [Coordinate(passes=max(100, newtons_time)), Newton()]
     backed = isinstance(model, Fusion) and len(model.data) <= 2000  # few enough to solve in one piece
     return able + [CVXPY()] * ((backed or not able) and not model.no_cvxpy_form())
