@@ -58,7 +58,7 @@ def prefetch(array: Any, index: int) -> None:
 
 def _prefetch_instruction() -> Any:
     from llvmlite import ir
-    from numba import extending, types
+    from numba import config, extending, types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
@@ -70,7 +70,8 @@ def _prefetch_instruction() -> Any:
             builder.module.declare_intrinsic("llvm.prefetch", [byte], kind), [address, *map(flag, (0, 3, 1))]
         )
 
-    return extending.intrinsic(lambda _, array, index: (types.void(array, index), emit))
+    instruction = extending.intrinsic(lambda _, array, index: (types.void(array, index), emit))
+    return prefetch if config.DISABLE_JIT else instruction
 
 
 vars(prefetch).update(machine_code=_prefetch_instruction)

@@ -32,9 +32,10 @@ class Expansion(Decision):
     def is_positive(self, X: Any) -> Array:
         """Most signs under an RBF kernel are plain in float32. The rest are scored in full."""
         X, kernel = checked_matrix(X, self.columns), self.kernel
-        if not (isinstance(kernel, RBF) and X.shape[0] >= 500 and self.columns > 16 and self.coef.any()):
+        if not (type(kernel) is RBF and X.shape[0] >= 500 and self.columns > 16 and self.coef.any()):
             return super().is_positive(X)
-        with own_threads():  # once woken by a small product, BLAS's threads would spin beside ours
+        # Once woken by a small product, BLAS's threads would spin beside ours.
+        with own_threads(), np.errstate(over="ignore"):
             scores, error = _in_float32(kernel, X, self.vectors, self.coef)
             doubtful = np.flatnonzero(~(np.abs(scores + self.intercept) > error))
             scores[doubtful] = expand(kernel, X[doubtful], self.vectors, self.coef)

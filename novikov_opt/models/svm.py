@@ -26,7 +26,7 @@ from novikov_opt.models.spaces import FeatureSpace, Image, KernelSpace
 from novikov_opt.models.statement import Statement
 from novikov_opt.models.svm_forms import dual_form, primal_form
 from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.kernels import Linear, as_kernel
+from novikov_opt.terms.kernels import STATELESS, Linear, as_kernel
 from novikov_opt.terms.losses import CustomLoss, Hinge, Loss, PiecewiseLoss
 from novikov_opt.terms.penalties import Penalty, PenaltySum, Ridge
 
@@ -105,7 +105,7 @@ class SVM(Model):
         return slice(None) if self.data.weights.all() else np.flatnonzero(self.data.weights)
 
     def following(self, previous: Model | None) -> "SVM":
-        if not (isinstance(self.space, KernelSpace) and self.space.kernel.stateless):
+        if not (isinstance(self.space, KernelSpace) and type(self.kernel) in STATELESS):
             return self
         step, same = copy(self), ("data", "kernel", "intercept")
         if isinstance(previous, SVM) and all(getattr(self, name) == getattr(previous, name) for name in same):

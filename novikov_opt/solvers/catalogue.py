@@ -54,7 +54,7 @@ def automatic(model: Model) -> list[Solver]:
         if not sparse.issparse(X := svm.data.X):
             return [Newton()]
         if min(X.shape) <= 400:  # under a small C·‖x‖², one visit takes most rows to their bounds
-            easy = X.nnz > 3e4 and np.square(X.data).sum() / X.shape[0] < 0.1 / svm.costs.mean()
+            easy = X.nnz > 3e4 and np.square(X.data).sum() < 0.1 * X.shape[0] / (svm.costs.mean() + 1e-100)
             return [Coordinate(passes=50), Newton()] if easy else [Newton()]
         newtons_time = min(X.shape) ** 3 // (20 * (X.nnz + 2 * X.shape[0]))  # in passes over the data
         return [Coordinate(passes=max(100, newtons_time)), Newton()]

@@ -23,7 +23,6 @@ class Kernel(ABC):
     """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns."""
 
     precomputed = False
-    stateless = False  # whether equal ones surely have the same values, which a user's function need not
 
     @abstractmethod
     def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:

@@ -72,7 +72,6 @@ class Polynomial(Kernel):
     degree: int = 3
     gamma: Width = "scale"
     coef0: float = 1.0
-    stateless = True
 
     def fitted(self, data: Dataset) -> Kernel:
         if positive(self.degree, "the polynomial kernel's degree", zero=True) % 1:
@@ -125,7 +124,6 @@ class CentredPolynomial(Kernel):
 
     kernel: Polynomial
     centre: Array
-    stateless = True
 
     def __eq__(self, other: object) -> bool:
         same = isinstance(other, CentredPolynomial) and self.kernel == other.kernel
@@ -163,8 +161,6 @@ class CentredPolynomial(Kernel):
 
 class _Radial(Kernel):
     """A function of the distance between two rows, which is 1 at distance 0."""
-
-    stateless = True
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
@@ -234,7 +230,7 @@ class Laplacian(_Radial):
 class Precomputed(Kernel):
     """The data's X is the Gram matrix. To predict, give the kernel between new rows and training rows."""
 
-    precomputed = stateless = True
+    precomputed = True
 
     def fitted(self, data: Dataset) -> Kernel:
         if data.X.shape[0] != data.X.shape[1]:
@@ -249,6 +245,10 @@ class Precomputed(Kernel):
 
     def __str__(self) -> str:
         return "the given matrix"
+
+
+# Equal kernels of just these types have equal values. A user's function or subclass may change between calls.
+STATELESS = (Linear, Polynomial, CentredPolynomial, RBF, Potential, Laplacian, Precomputed)
 
 
 @dataclass(frozen=True)
