@@ -55,6 +55,7 @@ def test_a_linear_decision_has_its_geometry():
         (SVMClassifier(), True),
         (make_pipeline(StandardScaler(), SVC()), True),
         (LogisticRegression(), False),
+        (SVMClassifier(loss=no.Logistic()), False),
         (HierarchicalNormalClassifier(), False),
         (PerceptronClassifier(), False),
     ],
@@ -65,6 +66,11 @@ def test_only_an_svm_has_margins(classifier, has_margin):
     frame = pd.DataFrame(data.X, columns=["p", "q"])
     parts = drawn(no.plot.decision(classifier.fit(frame, data.y), no.Dataset(frame, data.y)))
     assert parts["decision"].get_segments() and ("margin" in parts) == has_margin
+
+
+def test_a_model_under_the_logistic_loss_has_no_margins():
+    parts = drawn(no.plot.decision(no.SVM(BLOBS, loss=no.Logistic())))
+    assert parts["decision"].get_segments() and "margin" not in parts
 
 
 def test_many_classes_and_sparse_rows():

@@ -13,6 +13,7 @@ from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.registry import solve
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
+from novikov_opt.terms.losses import Logistic
 
 _ON_MARGIN = 2e-3  # relative; LIBSVM's default tolerance leaves support vectors this far off
 
@@ -26,13 +27,15 @@ def decision(fitted: Any, data: Dataset | None = None, *, margin: float | None =
         fitted: A solution, a model (which is solved first), or a fitted classifier of any number of classes.
         data: The rows to draw. A model brings its own.
         margin: The score at which the margins lie. By default it is 1 for an SVM of two classes and −γ for a
-            separation that succeeds, and other classifiers have none. Give 0 to draw none.
+            separation that succeeds, and other classifiers have none. Nor has a model or a classifier
+            with the logistic loss; a solution does not record its loss. Give 0 to draw none.
         ax: The axes to draw on.
 
     Returns:
         The axes.
     """
     canvas = Canvas.of(getattr(fitted, "data", None) if data is None else data, ax)
+    margin = 0.0 if margin is None and _is_logistic(fitted) else margin
     fitted = solve(fitted) if isinstance(fitted, Model) else fitted
     labels = canvas.values(_on_arrays(fitted, "predict"))
     canvas.shade(labels)
@@ -60,13 +63,21 @@ def _on_arrays(fitted: Any, method: str) -> Callable[[Array], Array]:
     return lambda X: getattr(fitted, method)(DataFrame(X, columns=names))
 
 
+def _last(fitted: Any) -> Any:
+    return fitted[-1] if hasattr(fitted, "steps") else fitted  # of a pipeline
+
+
+def _is_logistic(fitted: Any) -> bool:
+    last = _last(fitted)
+    return isinstance(getattr(last, "loss", None), Logistic) or "Logistic" in type(last).__name__
+
+
 def _margin(fitted: Any) -> float:
     if isinstance(fitted, SeparationSolution):
         return max(0.0, -fitted.objective)
-    last = fitted[-1] if hasattr(fitted, "steps") else fitted  # of a pipeline
-    # scikit-learn's SVMs and this package's have a C or a ν; so has logistic regression, which has no margin.
-    priced = (hasattr(last, "C") or hasattr(last, "nu")) and "Logistic" not in type(last).__name__
-    return float(isinstance(fitted, SVMSolution) or priced)
+    return float(
+        isinstance(fitted, SVMSolution) or hasattr(_last(fitted), "C") or hasattr(_last(fitted), "nu")
+    )
 
 
 def _draw_margins(canvas: Canvas, scores: Array, signs: Array, margins: Array) -> None:
