@@ -65,6 +65,21 @@ def test_coordinate_descent_moves_the_intercept_under_a_small_c(C):
     assert solution.objective == pytest.approx(by_cvxpy(data, C), rel=2e-6)
 
 
+def test_coordinate_descent_keeps_to_its_passes():
+    model = no.SVM(labelled(rare_features()), 1000)
+    solution = no.solve(model, no.solvers.Coordinate(passes=7), warn=False)
+    assert solution.status == "stopped"
+    assert solution.iterations == 7
+
+
+@pytest.mark.parametrize(("C", "solver"), [(0.01, "coordinate"), (100, "newton")])
+def test_auto_follows_c_on_tall_sparse_data(C, solver):
+    data = labelled(sparse.random_array((3000, 450), density=0.02, rng=0))
+    solution = no.solve(no.SVM(data, C))
+    assert (solution.status, solution.solver) == ("optimal", solver)
+    assert solution.objective == pytest.approx(by_cvxpy(data, C), rel=2e-6)
+
+
 def test_sparse_rows_with_columns_far_from_zero():
     rng, X = np.random.default_rng(0), rare_features()[:2000]
     year, latitude = rng.integers(2000, 2025, (2000, 1)), rng.uniform(51, 52, (2000, 1))

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.fusion import Fusion
-from novikov_opt.models.svm import primal_of
+from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.solvers.methods.coordinate import Coordinate
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.methods.enumeration import Exact
@@ -50,13 +50,19 @@ def automatic(model: Model) -> list[Solver]:
     """The fastest solver that takes the model, then any that should take over if it falls short."""
     able = [solver for solver in _TUNED if not solver.refusal(model)]
     if able == [Newton(), Coordinate()]:
-        svm = primal_of(model)
-        if not sparse.issparse(X := svm.data.X):
-            return [Newton()]
-        if min(X.shape) <= 400:  # under a small C·‖x‖², one visit takes most rows to their bounds
-            easy = X.nnz > 3e4 and np.square(X.data).sum() < 0.1 * X.shape[0] / (svm.costs.mean() + 1e-100)
-            return [Coordinate(passes=50), Newton()] if easy else [Newton()]
-        newtons_time = min(X.shape) ** 3 // (20 * (X.nnz + 2 * X.shape[0]))  # in passes over the data
-        return [Coordinate(passes=max(100, newtons_time)), Newton()]
+        passes = _trial_passes(primal_of(model))
+        return [Coordinate(passes=passes), Newton()] if passes else [Newton()]
     backed = isinstance(model, Fusion) and len(model.data) <= 2000  # few enough to solve in one piece
     return able + [CVXPY()] * ((backed or not able) and not model.no_cvxpy_form())
+
+
+def _trial_passes(svm: SVM) -> int:
+    """How many passes over the data coordinate descent gets before Newton's method takes over."""
+    if not sparse.issparse(X := svm.data.X):
+        return 0
+    hardness = float(svm.costs.mean()) * float(np.square(X.data).sum()) / X.shape[0]  # C·‖x‖²
+    if min(X.shape) <= 400:  # it wins only if one visit takes most rows to their bounds
+        return 50 if X.nnz > 3e4 and hardness < 0.1 else 0
+    newtons_time = 50 + min(X.shape) ** 3 // (8 * (X.nnz + 2 * X.shape[0]))
+    # Overlapping classes take about 30·C·‖x‖² passes. Separable ones can take far fewer, so it always gets a try.
+    return 2 * newtons_time if 30 * hardness < newtons_time else newtons_time // 5

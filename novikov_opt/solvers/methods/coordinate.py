@@ -64,8 +64,8 @@ class Coordinate(Solver):
             )
             alpha, order = rows[:, -1], np.arange(count)
             state, goal = np.array([0.0, np.inf, count, stiffness, 1.0]), 0.7 * context.tol
-            while visits < self.passes * count and goal > 1e-14:
-                done, used = _sweeps(X.data, X.indices, X.indptr, rows, w, order, state, goal, burst, visits)
+            while (turn := min(burst, self.passes * count - visits)) > 0 and goal > 1e-14:
+                done, used = _sweeps(X.data, X.indices, X.indptr, rows, w, order, state, goal, turn, visits)
                 visits += used
                 report = (
                     {"claim": "solved"} if done else {"progress": np.log(state[4] + 1e-99) / np.log(goal)}
