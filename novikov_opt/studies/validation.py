@@ -185,9 +185,14 @@ class _Fits:
         return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
 
 
+def last_step(estimator: Any) -> Any:
+    """The classifier that ends a pipeline, or the estimator itself."""
+    return estimator[-1] if hasattr(estimator, "steps") else estimator
+
+
 def _prices(estimator: Any, data: Dataset) -> Array:
     """What each row's error costs. Tuning by the plain error would undo the classifier's class weights."""
-    given = getattr(estimator[-1] if hasattr(estimator, "steps") else estimator, "class_weight", None)
+    given = getattr(last_step(estimator), "class_weight", None)
     codes = np.searchsorted(data.classes, data.y)
     if isinstance(given, dict):
         return data.weights * np.array([given.get(label, 1) for label in data.classes.tolist()])[codes]
@@ -214,5 +219,4 @@ def _predicted(
     if get_tags(estimator).input_tags.pairwise:  # a precomputed kernel loses the test rows' columns too
         data = Dataset(data.X[:, train], data.y, data.weights)
     classifier = fitted(estimator, data.take(train), parameters)
-    last = classifier[-1] if hasattr(classifier, "steps") else classifier
-    return classifier.predict(data.X[test]), getattr(last, "fit_status_", 0)
+    return classifier.predict(data.X[test]), getattr(last_step(classifier), "fit_status_", 0)

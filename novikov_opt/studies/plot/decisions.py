@@ -13,6 +13,7 @@ from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.registry import solve
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
+from novikov_opt.studies.validation import last_step
 from novikov_opt.terms.losses import Logistic
 
 _ON_MARGIN = 2e-3  # relative; LIBSVM's default tolerance leaves support vectors this far off
@@ -63,21 +64,16 @@ def _on_arrays(fitted: Any, method: str) -> Callable[[Array], Array]:
     return lambda X: getattr(fitted, method)(DataFrame(X, columns=names))
 
 
-def _last(fitted: Any) -> Any:
-    return fitted[-1] if hasattr(fitted, "steps") else fitted  # of a pipeline
-
-
 def _is_logistic(fitted: Any) -> bool:
-    last = _last(fitted)
+    last = last_step(fitted)
     return isinstance(getattr(last, "loss", None), Logistic) or "Logistic" in type(last).__name__
 
 
 def _margin(fitted: Any) -> float:
     if isinstance(fitted, SeparationSolution):
         return max(0.0, -fitted.objective)
-    return float(
-        isinstance(fitted, SVMSolution) or hasattr(_last(fitted), "C") or hasattr(_last(fitted), "nu")
-    )
+    last = last_step(fitted)
+    return float(isinstance(fitted, SVMSolution) or hasattr(last, "C") or hasattr(last, "nu"))
 
 
 def _draw_margins(canvas: Canvas, scores: Array, signs: Array, margins: Array) -> None:
