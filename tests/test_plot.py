@@ -68,8 +68,10 @@ def test_only_an_svm_has_margins(classifier, has_margin):
     assert parts["decision"].get_segments() and ("margin" in parts) == has_margin
 
 
-def test_a_model_under_the_logistic_loss_has_no_margins():
-    parts = drawn(no.plot.decision(no.SVM(BLOBS, loss=no.Logistic())))
+@pytest.mark.parametrize("dual", [False, True])
+def test_a_model_under_the_logistic_loss_has_no_margins(dual):
+    model = no.SVM(BLOBS, loss=no.Logistic())
+    parts = drawn(no.plot.decision(model.dual() if dual else model))
     assert parts["decision"].get_segments() and "margin" not in parts
 
 

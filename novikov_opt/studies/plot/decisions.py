@@ -8,6 +8,7 @@ import numpy as np
 from novikov_opt.data.arrays import Array, positive
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
+from novikov_opt.models.svm import primal_of
 from novikov_opt.optimality.separation_solution import SeparationSolution
 from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.registry import solve
@@ -65,7 +66,7 @@ def _on_arrays(fitted: Any, method: str) -> Callable[[Array], Array]:
 
 
 def _is_logistic(fitted: Any) -> bool:
-    last = last_step(fitted)
+    last = primal_of(fitted) or last_step(fitted)
     return isinstance(getattr(last, "loss", None), Logistic) or "Logistic" in type(last).__name__
 
 
