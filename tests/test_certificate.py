@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC, LinearSVC
 
 import novikov_opt as no
-from novikov_opt.data.arrays import precise_product
+from novikov_opt.numerics.arrays import precise_product
 
 DATA = no.generate.blobs(60, 4)
 MODEL = no.SVM(DATA)

@@ -8,7 +8,7 @@ from scipy import sparse
 from test_svm import by_cvxpy
 
 import novikov_opt as no
-from novikov_opt.data.compiled import pays
+from novikov_opt.numerics.compiled import pays
 
 
 @pytest.fixture(autouse=True)

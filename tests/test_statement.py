@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import novikov_opt as no
-from novikov_opt.models.statement import Statement, latex
+from novikov_opt.composite.statement import Statement, latex
 
 DATA = no.generate.blobs(20, 4)
 LOSSES = [no.Hinge(), no.SquaredHinge(), no.HuberHinge(1e-5), no.Pinball(), no.Logistic()]

@@ -12,8 +12,8 @@ from scipy import sparse
 import novikov_opt as no
 from novikov_opt.cli import options, output, recipe
 from novikov_opt.cli.predict import error_text, score
-from novikov_opt.data.arrays import dense, equal_rows
-from novikov_opt.data.machine import require_memory
+from novikov_opt.numerics.arrays import dense, equal_rows
+from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.progress import bars
 from novikov_opt.studies.validation import fitted, tune, validate
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import options, output
-from novikov_opt.data.arrays import Array
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.folds import error_interval, units_of
 from novikov_opt.studies.tables import printable
 

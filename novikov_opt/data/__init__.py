@@ -1,1 +1,1 @@
-"""Data sets, file readers and seeded generators."""
+"""Data sets, file readers and generators."""

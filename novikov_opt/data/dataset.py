@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, as_matrix, column_range
+from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, column_range
 
 _ABOUT_X = ("X", "feature_names", "positions", "groups")
 _POSITION = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)(\D*|\s*cm.*)")
@@ -164,6 +164,20 @@ def by_name(X: Any, names: tuple[str, ...] | None) -> Any:
     if len(place) < len(given) or len(set(names)) < len(names):
         raise ValueError("columns cannot be matched by name, as a name repeats")
     return X[[X.columns[place[name]] for name in names]]
+
+
+def column_groups(groups: Sequence[Sequence[Any]], data: Dataset) -> list[Array]:
+    """Groups of column numbers or names, as arrays of numbers."""
+    if not len(groups) or any(np.ndim(group) != 1 or not len(group) for group in groups):
+        raise ValueError("columns come in lists that are not empty, and groups as in [[0, 1], [2, 3, 4]]")
+    if any(isinstance(column, bool | np.bool_) for group in groups for column in group):
+        raise ValueError("columns are given by number or name; for a mask, pass np.flatnonzero(mask)")
+    numbers: dict[Any, int] = {name: i for i, name in enumerate(data.names)}
+    numbers |= {i: i for i in range(data.X.shape[1])}
+    try:
+        return [np.array([numbers[column] for column in group]) for group in groups]
+    except KeyError as error:
+        raise ValueError(f"the data has no column {error} among its {data.X.shape[1]}") from None
 
 
 def positions_in(names: Sequence[str]) -> Array | None:

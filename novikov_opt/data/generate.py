@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.numerics.arrays import Array
 
 __all__ = ["blobs", "checkerboard", "planted_bands", "rings", "separable", "spirals"]
 

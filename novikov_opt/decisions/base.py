@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.numerics.arrays import Array
 
 
 class Decision(ABC):

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix, squared_norms
-from novikov_opt.data.machine import own_threads
 from novikov_opt.decisions.base import Decision
-from novikov_opt.terms.blocks import TILE, product_with
-from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.kernels import RBF
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.blocks import TILE, product_with
+from novikov_opt.kernels.standard import RBF
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix, squared_norms
+from novikov_opt.numerics.machine import own_threads
 
 _ROWS_AT_ONCE = 65536
 

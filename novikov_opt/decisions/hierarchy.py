@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, checked_matrix, dense
-from novikov_opt.data.compiled import compiled
 from novikov_opt.decisions.base import Decision
+from novikov_opt.numerics.arrays import Array, checked_matrix, dense
+from novikov_opt.numerics.compiled import compiled
 
 OPERATIONS = ("normal separation", "cut-off", "bisection")
 _VALUES_AT_ONCE = 2**20

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from novikov_opt.data.arrays import Array, checked_matrix
 from novikov_opt.decisions.base import Decision
+from novikov_opt.numerics.arrays import Array, checked_matrix
 
 
 @dataclass(frozen=True, eq=False)

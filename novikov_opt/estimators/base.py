@@ -9,16 +9,16 @@ from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from novikov_opt.data.arrays import Array, Matrix, positive
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.machine import in_parallel
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.rule import Rule
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 from novikov_opt.models.base import Candidate
+from novikov_opt.numerics.arrays import Array, Matrix, positive
+from novikov_opt.numerics.machine import in_parallel
 from novikov_opt.optimality.certificate import Certificate
 from novikov_opt.solvers.registry import NotCertifiedWarning
-from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 
 # `Dataset` and the decisions find values that are not finite themselves, and name their place.
 _INPUT = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}

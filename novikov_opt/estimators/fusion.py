@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, start_from
+from novikov_opt.kernels.standard import RBF, Linear, Polynomial
 from novikov_opt.models.fusion import Fusion
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.solvers.registry import solved
 from novikov_opt.solvers.units import unit_free_prior
 from novikov_opt.terms.graphs import Chain
-from novikov_opt.terms.kernels import RBF, Linear, Polynomial
 from novikov_opt.terms.priors import NormBall
 
 

@@ -11,11 +11,11 @@ from sklearn.utils import check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from novikov_opt.data.arrays import Array, dense, equal_rows, positive
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.machine import require_memory
 from novikov_opt.decisions.hierarchy import OPERATIONS
-from novikov_opt.solvers.numerics.growth import grow
+from novikov_opt.engines.growth import grow
+from novikov_opt.numerics.arrays import Array, dense, equal_rows, positive
+from novikov_opt.numerics.machine import require_memory
 
 
 class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.engines.corrections import State
 from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of
 from novikov_opt.models.separation import Separation
 from novikov_opt.solvers.methods.perceptron import Perceptron
-from novikov_opt.solvers.numerics.corrections import State
 from novikov_opt.solvers.registry import solved
 from novikov_opt.solvers.stream import PerceptronStream
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix
 from novikov_opt.decisions.expansion import expand
-from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.decisions.expansion import Expansion
-from novikov_opt.terms.blocks import Blocks
-from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.blocks import Blocks
+from novikov_opt.numerics.arrays import Array, Matrix
 
 
 class SharedKernel(Kernel):

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from novikov_opt.data.arrays import EPS, Array, Matrix, positive
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.numerics.arrays import EPS, Array, Matrix, positive
 
 
 def normal_variate(X: Array) -> Array:

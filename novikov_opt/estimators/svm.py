@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, start_from
 from novikov_opt.estimators.rule import PairExpansions, Rule
 from novikov_opt.estimators.shared_kernel import SharedKernel
 from novikov_opt.models.svm import SVM
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.losses import CustomLoss, Hinge
 from novikov_opt.terms.penalties import Ridge

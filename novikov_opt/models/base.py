@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.models.statement import Statement
+from novikov_opt.numerics.arrays import Array
 
 Basis = Literal["duality", "exhaustive", "residual", "stationarity"]
 

@@ -8,11 +8,19 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from novikov_opt.data.arrays import Array, as_matrix, column_range, dense, equal_rows, squared_norms, whole
+from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.machine import require_memory
 from novikov_opt.models.base import NO_LOWER, Candidate, Model, Witness, vector
-from novikov_opt.models.statement import Statement
+from novikov_opt.numerics.arrays import (
+    Array,
+    as_matrix,
+    column_range,
+    dense,
+    equal_rows,
+    squared_norms,
+    whole,
+)
+from novikov_opt.numerics.machine import require_memory
 
 ENUMERABLE = 28  # the most points whose splits are all tried
 _TILE = 256

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import NO_LOWER, Candidate, Witness, vector
+from novikov_opt.numerics.arrays import Array, Matrix
 
 FEASIBLE = 1e-6  # a point that breaks a constraint by more gives no upper bound
 RAY = 1e-7

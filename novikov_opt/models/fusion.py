@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix, positive
-from novikov_opt.data.dataset import Dataset
+from novikov_opt.composite.statement import Statement, labelled
+from novikov_opt.data.dataset import Dataset, column_groups
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.plane import Plane
+from novikov_opt.kernels.algebra import Kernel, KernelSum, ScaledKernel
+from novikov_opt.kernels.blocks import Blocks
+from novikov_opt.kernels.standard import Precomputed, as_kernel
 from novikov_opt.models.base import (
     NO_LOWER,
     NO_UPPER,
@@ -23,15 +26,12 @@ from novikov_opt.models.base import (
 )
 from novikov_opt.models.relevance import Relevance, penalty_formula, require_prior
 from novikov_opt.models.spaces import KernelSpace
-from novikov_opt.models.statement import Statement, labelled
 from novikov_opt.models.svm import SVM
 from novikov_opt.models.svm_forms import scattered
-from novikov_opt.terms.blocks import Blocks
+from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.terms.coupling import Coupling
-from novikov_opt.terms.kernel_algebra import Kernel, KernelSum, ScaledKernel
-from novikov_opt.terms.kernels import Precomputed, as_kernel
 from novikov_opt.terms.losses import Hinge
-from novikov_opt.terms.penalties import Quadratic, column_groups
+from novikov_opt.terms.penalties import Quadratic
 from novikov_opt.terms.priors import NormBall, Prior
 
 TINY = 1e-100  # stands for a relevance of zero, by which the SVM block would divide

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, dense
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.factor import Solve, factor, null_space
+from novikov_opt.numerics.arrays import Array, Matrix, dense
+from novikov_opt.numerics.factor import Solve, factor, null_space
 from novikov_opt.terms.losses import convex_expression, evaluate
 from novikov_opt.terms.penalties import CustomPenalty, NormPenalty, Penalty, SquaredPenalty
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.composite.statement import Statement
 from novikov_opt.models.base import NO_LOWER, NO_UPPER, Candidate, Form, Model, Witness, vector
-from novikov_opt.models.statement import Statement
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.terms.coupling import Coupling
 from novikov_opt.terms.priors import Ordered, Prior
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import EPS, Array
+from novikov_opt.numerics.arrays import EPS, Array
 from novikov_opt.terms.losses import Loss, PiecewiseLoss
 
 ZERO = 1e-12  # a sum this small beside its terms is zero but for rounding

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix, as_matrix, dense, side_by_side, squared_norms
+from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.machine import require_memory
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.plane import Plane
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.blocks import Blocks
+from novikov_opt.kernels.standard import Linear, as_kernel
 from novikov_opt.models.base import (
     NO_LOWER,
     NO_UPPER,
@@ -23,12 +25,10 @@ from novikov_opt.models.base import (
 )
 from novikov_opt.models.repair import ZERO
 from novikov_opt.models.spaces import KernelSpace
-from novikov_opt.models.statement import Statement
 from novikov_opt.models.svm import SVM
 from novikov_opt.models.svm_forms import scattered
-from novikov_opt.terms.blocks import Blocks
-from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.kernels import Linear, as_kernel
+from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, dense, side_by_side, squared_norms
+from novikov_opt.numerics.machine import require_memory
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import EPS, Array, Matrix, dense, equal_rows, precise_product, shifted, stored
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.factor import Solve, root, whitened
-from novikov_opt.data.machine import require_memory
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.plane import Plane
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.blocks import Blocks, matrix_of, product_with, symmetric_product
 from novikov_opt.models.regulariser import Regulariser, Split
 from novikov_opt.models.repair import ZERO, orthogonal
-from novikov_opt.terms.blocks import Blocks, matrix_of, product_with, symmetric_product
-from novikov_opt.terms.kernel_algebra import Kernel
+from novikov_opt.numerics.arrays import (
+    EPS,
+    Array,
+    Matrix,
+    dense,
+    equal_rows,
+    precise_product,
+    shifted,
+    stored,
+)
+from novikov_opt.numerics.factor import Solve, root, whitened
+from novikov_opt.numerics.machine import require_memory
 from novikov_opt.terms.penalties import Penalty, Ridge
 
 

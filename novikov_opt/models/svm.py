@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import EPS, Array, positive
+from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.standard import STATELESS, Linear, as_kernel
 from novikov_opt.models import conic, svm_text
 from novikov_opt.models.base import (
     NO_LOWER,
@@ -23,10 +25,8 @@ from novikov_opt.models.base import (
 )
 from novikov_opt.models.repair import balanced, best_intercept, orthogonal
 from novikov_opt.models.spaces import FeatureSpace, Image, KernelSpace
-from novikov_opt.models.statement import Statement
 from novikov_opt.models.svm_forms import dual_form, primal_form
-from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.kernels import STATELESS, Linear, as_kernel
+from novikov_opt.numerics.arrays import EPS, Array, positive
 from novikov_opt.terms.losses import CustomLoss, Hinge, Loss, PiecewiseLoss
 from novikov_opt.terms.penalties import Penalty, PenaltySum, Ridge
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from novikov_opt.composite.statement import Statement, labelled
 from novikov_opt.models.conic import checked_constraints
-from novikov_opt.models.statement import Statement, labelled
 from novikov_opt.terms.losses import CustomLoss, Hinge
 from novikov_opt.terms.penalties import NormPenalty, Penalty, Ridge, SquaredPenalty
 

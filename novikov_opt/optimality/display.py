@@ -2,7 +2,7 @@
 
 from html import escape
 
-from novikov_opt.models.statement import one_line
+from novikov_opt.composite.statement import one_line
 
 
 class Tabular:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.models.base import Witness
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.relevance import Relevance
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.solution import Solution, solution_of
 from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.terms.coupling import Coupling

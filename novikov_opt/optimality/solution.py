@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any, NamedTuple
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import by_name
 from novikov_opt.decisions.base import Decision
 from novikov_opt.models.base import Candidate, Model, Witness
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.certificate import Certificate, Status
 from novikov_opt.optimality.display import Tabular
 

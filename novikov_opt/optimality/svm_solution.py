@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.models.base import Witness
 from novikov_opt.models.svm import SVM, SVMDual
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.solution import DecisionSolution, solution_of
 
 

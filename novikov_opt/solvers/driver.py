@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.machine import own_threads
 from novikov_opt.models.base import NO_LOWER, NO_UPPER, Candidate, Model, Witness
+from novikov_opt.numerics.machine import own_threads
 from novikov_opt.optimality.certificate import Certificate, Status, judge
 from novikov_opt.optimality.solution import INTERRUPTED, Seconds, Solution, Step, solution_of
 from novikov_opt.solvers.protocol import Context, Solver

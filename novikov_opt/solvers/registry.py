@@ -9,8 +9,8 @@ from math import inf
 from time import perf_counter
 from typing import Any
 
-from novikov_opt.data.arrays import positive
 from novikov_opt.models.base import Candidate, Model
+from novikov_opt.numerics.arrays import positive
 from novikov_opt.optimality.certificate import Certificate, judge
 from novikov_opt.optimality.solution import Solution
 from novikov_opt.solvers.catalogue import NAMED, automatic

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix, dense, positive
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.plane import Plane
-from novikov_opt.solvers.numerics.corrections import NEVER, KernelLesson, Lesson, State
-from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.kernels import as_kernel
+from novikov_opt.engines.corrections import NEVER, KernelLesson, Lesson, State
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.standard import as_kernel
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix, dense, positive
 
 
 class PerceptronStream:

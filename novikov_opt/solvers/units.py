@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from novikov_opt.data.arrays import positive
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.fusion import Fusion
+from novikov_opt.numerics.arrays import positive
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.graphs import Chain, Neighbours
-from novikov_opt.terms.kernel_algebra import Kernel
 from novikov_opt.terms.priors import Ordered
 
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.storage.codec import decode, encode
 from novikov_opt.storage.saved import SavedClassifier
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.hierarchy import Hierarchy
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.rule import PairExpansions, Rule
+from novikov_opt.kernels import algebra, standard
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.certificate import Certificate, Status
 from novikov_opt.storage import steps
 from novikov_opt.storage.saved import SavedClassifier
-from novikov_opt.terms import kernel_algebra, kernels
 
 # These names, and the names of their fields, are the format: a change to either needs a new version.
 RECORDS: dict[str, Any] = {
@@ -32,17 +32,17 @@ RECORDS: dict[str, Any] = {
     "expansion": Expansion,
     "pairs": PairExpansions,
     "hierarchy": Hierarchy,
-    "linear": kernels.Linear,
-    "polynomial": kernels.Polynomial,
-    "centred_polynomial": kernels.CentredPolynomial,
-    "rbf": kernels.RBF,
-    "potential": kernels.Potential,
-    "laplacian": kernels.Laplacian,
-    "precomputed": kernels.Precomputed,
-    "sum": kernel_algebra.KernelSum,
-    "product": kernel_algebra.KernelProduct,
-    "scaled": kernel_algebra.ScaledKernel,
-    "on_columns": kernel_algebra.OnColumns,
+    "linear": standard.Linear,
+    "polynomial": standard.Polynomial,
+    "centred_polynomial": standard.CentredPolynomial,
+    "rbf": standard.RBF,
+    "potential": standard.Potential,
+    "laplacian": standard.Laplacian,
+    "precomputed": standard.Precomputed,
+    "sum": algebra.KernelSum,
+    "product": algebra.KernelProduct,
+    "scaled": algebra.ScaledKernel,
+    "on_columns": algebra.OnColumns,
 }
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 
@@ -73,7 +73,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return record("sparse", shape=rows.shape, data=rows.data, indices=rows.indices, indptr=rows.indptr)
     if type(value) in _NAMES:
         return record(_NAMES[type(value)], **{part.name: getattr(value, part.name) for part in fields(value)})
-    if isinstance(value, kernel_algebra.Kernel):
+    if isinstance(value, algebra.Kernel):
         raise ValueError(
             f"the kernel {value} is your own code, and a saved classifier holds none; "
             "use the package's kernels, or a precomputed one"

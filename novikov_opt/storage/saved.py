@@ -7,11 +7,11 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix
 from novikov_opt.data.dataset import by_name
 from novikov_opt.estimators.base import Classifier
 from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.rule import Rule
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 from novikov_opt.optimality.certificate import Certificate
 from novikov_opt.optimality.display import Tabular
 from novikov_opt.storage.steps import step_of

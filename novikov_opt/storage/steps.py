@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from novikov_opt.data.arrays import Array, Matrix, dense
 from novikov_opt.estimators.spectra import SNV, SavitzkyGolay, normal_variate
+from novikov_opt.numerics.arrays import Array, Matrix, dense
 
 
 @dataclass(frozen=True, eq=False)

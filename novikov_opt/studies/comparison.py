@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import positive
 from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVM, SVMDual, primal_of
+from novikov_opt.numerics.arrays import positive
 from novikov_opt.solvers.catalogue import NAMED, automatic
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.progress import bars

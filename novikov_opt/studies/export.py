@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.models.base import Candidate, Form, Model, vector
+from novikov_opt.numerics.arrays import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, equal_rows
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.numerics.arrays import Array, equal_rows
 
 
 def units_of(data: Dataset) -> Array:

@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from novikov_opt.models.statement import labelled
+from novikov_opt.composite.statement import labelled
 from novikov_opt.studies import layout
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.solvers import bounds, profiles

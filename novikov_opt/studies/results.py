@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import positive
 from novikov_opt.models.base import Model
+from novikov_opt.numerics.arrays import positive
 from novikov_opt.studies import layout
 from novikov_opt.studies.trials import REFUSED, Row
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, whole
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
+from novikov_opt.numerics.arrays import Array, whole
 from novikov_opt.solvers.registry import solved
 from novikov_opt.studies.folds import units_of
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import positive
 from novikov_opt.models.separation import Separation
+from novikov_opt.numerics.arrays import positive
 from novikov_opt.optimality.separation_solution import SeparationSolution
 from novikov_opt.solvers.registry import solve
 

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.compiled import pays
-from novikov_opt.data.machine import own_threads
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVMDual
+from novikov_opt.numerics.compiled import pays
+from novikov_opt.numerics.machine import own_threads
 from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import named, solve

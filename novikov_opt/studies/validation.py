@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.display import Tabular
 from novikov_opt.studies.folds import deal, error_interval, units_of
 

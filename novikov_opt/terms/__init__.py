@@ -1,1 +1,1 @@
-"""Losses, penalties, priors, kernels and neighbour graphs."""
+"""Losses, penalties, constraints, priors and neighbour graphs."""

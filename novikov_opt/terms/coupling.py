@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from novikov_opt.data.arrays import EPS, Array
-from novikov_opt.data.machine import require_memory
+from novikov_opt.numerics.arrays import EPS, Array
+from novikov_opt.numerics.machine import require_memory
 
 
 class Coupling:

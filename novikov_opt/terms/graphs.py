@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix
+from novikov_opt.numerics.arrays import Array, Matrix
 
 
 class Neighbours(ABC):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, positive
+from novikov_opt.numerics.arrays import Array, positive
 
 
 class Loss(ABC):

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, as_matrix, column_range, dense, positive
-from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.factor import require_semidefinite, root
-from novikov_opt.data.machine import require_memory
+from novikov_opt.data.dataset import Dataset, column_groups
+from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, column_range, dense, positive
+from novikov_opt.numerics.factor import require_semidefinite, root
+from novikov_opt.numerics.machine import require_memory
 from novikov_opt.terms.graphs import Chain, Neighbours
 
 
@@ -201,17 +201,3 @@ def neighbours(graph: Any) -> Neighbours:
     if not isinstance(graph, Neighbours):
         raise TypeError(f"the graph must be a Chain(), a Grid(...) or a Graph(pairs), not {graph!r}")
     return graph
-
-
-def column_groups(groups: Sequence[Sequence[Any]], data: Dataset) -> list[Array]:
-    """Groups of column numbers or names, as arrays of numbers."""
-    if not len(groups) or any(np.ndim(group) != 1 or not len(group) for group in groups):
-        raise ValueError("columns come in lists that are not empty, and groups as in [[0, 1], [2, 3, 4]]")
-    if any(isinstance(column, bool | np.bool_) for group in groups for column in group):
-        raise ValueError("columns are given by number or name; for a mask, pass np.flatnonzero(mask)")
-    numbers: dict[Any, int] = {name: i for i, name in enumerate(data.names)}
-    numbers |= {i: i for i in range(data.X.shape[1])}
-    try:
-        return [np.array([numbers[column] for column in group]) for group in groups]
-    except KeyError as error:
-        raise ValueError(f"the data has no column {error} among its {data.X.shape[1]}") from None

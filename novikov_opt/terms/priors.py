@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, positive
+from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.terms.coupling import Coupling
 from novikov_opt.terms.graphs import Chain, Neighbours
 from novikov_opt.terms.penalties import neighbours

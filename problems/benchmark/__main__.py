@@ -12,7 +12,7 @@ from races import Races, scaling
 from sets import Made, Real
 from threadpoolctl import threadpool_info
 
-from novikov_opt.data.compiled import pays
+from novikov_opt.numerics.compiled import pays
 from novikov_opt.studies.worker import Worker
 
 RACES = [

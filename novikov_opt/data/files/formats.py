@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.data.files import layout
 from novikov_opt.data.files.table import Account, Table, listed, whole
+from novikov_opt.numerics.arrays import Array, Matrix
 
 FORMATS = ("delimited", "xlsx", "libsvm", "arff", "ts", "npz")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

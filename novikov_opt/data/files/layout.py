@@ -8,8 +8,8 @@ from itertools import chain, pairwise, zip_longest
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.files.table import Account, is_quantity, is_word, listed, number
+from novikov_opt.numerics.arrays import Array
 
 Rows = list[list[str]]
 LABEL_NAMES = {"class", "classes", "label", "labels", "target"}

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, checked_matrix
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.files import roles
 from novikov_opt.data.files.formats import Arrays, Source
 from novikov_opt.data.files.layout import LABEL_NAMES
 from novikov_opt.data.files.table import Account, Column, Table, find_all, is_word, listed, number
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 
 _Parts = tuple[Matrix, Array | None, list[str] | None, Array | None]  # X, y, names, groups
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import positions_in
 from novikov_opt.data.files.layout import LABEL_NAMES
 from novikov_opt.data.files.table import Account, Column, Table, listed, number
+from novikov_opt.numerics.arrays import Array
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _THRESHOLD = re.compile(r"(.+?)\s*([<>]=?)\s*([-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*")

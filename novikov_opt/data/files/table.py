@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import HUGE, Array
+from novikov_opt.numerics.arrays import HUGE, Array
 
 Column = int | str
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}

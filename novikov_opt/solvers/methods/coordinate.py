@@ -6,12 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, squared_norms
-from novikov_opt.data.compiled import compiled, prefetch
-from novikov_opt.models.base import Candidate, Model
-from novikov_opt.models.spaces import FeatureSpace
-from novikov_opt.models.svm import primal_of
-from novikov_opt.solvers.numerics.program import (
+from novikov_opt.engines.program import (
     bounded,
     candidate_at,
     is_capped,
@@ -20,6 +15,11 @@ from novikov_opt.solvers.numerics.program import (
     refusal,
     start_of,
 )
+from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.spaces import FeatureSpace
+from novikov_opt.models.svm import primal_of
+from novikov_opt.numerics.arrays import Array, squared_norms
+from novikov_opt.numerics.compiled import compiled, prefetch
 from novikov_opt.solvers.protocol import Context, Solver
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.compiled import compiled, sooner
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.bisection import ENUMERABLE, Bisection
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.compiled import compiled, sooner
 from novikov_opt.solvers.protocol import Context, Solver
 
 _SPLITS_AT_ONCE = 2**20

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, whole
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.relevance import Relevance
+from novikov_opt.numerics.arrays import Array, whole
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 from novikov_opt.terms.priors import NormBall
 

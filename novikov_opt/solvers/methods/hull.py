@@ -8,10 +8,10 @@ from time import perf_counter
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.engines.facets import Polytope
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.separation import Separation
-from novikov_opt.solvers.numerics.facets import Polytope
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.solvers.protocol import Context, Solver
 
 _EXACT = 9  # the most dimensions in which the facets are enumerated

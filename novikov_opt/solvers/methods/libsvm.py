@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Matrix, dense
+from novikov_opt.kernels.standard import RBF, CentredPolynomial, Polynomial
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.models.svm_forms import scattered
+from novikov_opt.numerics.arrays import Matrix, dense
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
-from novikov_opt.terms.kernels import RBF, CentredPolynomial, Polynomial
 from novikov_opt.terms.losses import Hinge, SquaredHinge
 from novikov_opt.terms.penalties import Ridge
 

@@ -6,14 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.factor import LARGEST
-from novikov_opt.models.base import Candidate, Model
-from novikov_opt.models.spaces import FeatureSpace
-from novikov_opt.models.svm import primal_of
-from novikov_opt.solvers.numerics.hessian import compact
-from novikov_opt.solvers.numerics.linear import Answer, answers
-from novikov_opt.solvers.numerics.program import (
+from novikov_opt.engines.hessian import compact
+from novikov_opt.engines.linear import Answer, answers
+from novikov_opt.engines.program import (
     Point,
     bounded,
     candidate_at,
@@ -24,7 +19,12 @@ from novikov_opt.solvers.numerics.program import (
     refusal,
     start_of,
 )
-from novikov_opt.solvers.numerics.systems import Features
+from novikov_opt.engines.systems import Features
+from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.spaces import FeatureSpace
+from novikov_opt.models.svm import primal_of
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.protocol import Context, Solver
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix
+from novikov_opt.engines.program import Program, candidate_at, program_of, refusal, start_of
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, SVMDual, primal_of
-from novikov_opt.solvers.numerics.program import Program, candidate_at, program_of, refusal, start_of
+from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 
 

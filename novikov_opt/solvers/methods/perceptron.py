@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, whole
+from novikov_opt.engines.corrections import NEVER, KernelLesson, Lesson, State
+from novikov_opt.engines.hessian import compact
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.repair import balanced
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVM, primal_of
-from novikov_opt.solvers.numerics.corrections import NEVER, KernelLesson, Lesson, State
-from novikov_opt.solvers.numerics.hessian import compact
+from novikov_opt.numerics.arrays import Array, whole
 from novikov_opt.solvers.protocol import Context, Solver
 
 

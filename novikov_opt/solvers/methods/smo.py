@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from novikov_opt.data.arrays import EPS, Array, equal_rows, positive
-from novikov_opt.models.base import Candidate, Model
-from novikov_opt.models.repair import balanced
-from novikov_opt.models.spaces import KernelSpace
-from novikov_opt.models.svm import SVM, primal_of
-from novikov_opt.models.svm_forms import scattered
-from novikov_opt.solvers.numerics.decomposition import WHOLE, Decomposition, IllConditioned
-from novikov_opt.solvers.numerics.low_rank import low_rank_factor
-from novikov_opt.solvers.numerics.program import (
+from novikov_opt.engines.decomposition import WHOLE, Decomposition, IllConditioned
+from novikov_opt.engines.low_rank import low_rank_factor
+from novikov_opt.engines.program import (
     bounded,
     candidate_at,
     is_capped,
@@ -23,6 +17,12 @@ from novikov_opt.solvers.numerics.program import (
     refusal,
     start_of,
 )
+from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.repair import balanced
+from novikov_opt.models.spaces import KernelSpace
+from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.models.svm_forms import scattered
+from novikov_opt.numerics.arrays import EPS, Array, equal_rows, positive
 from novikov_opt.solvers.protocol import Context, Solver
 
 _FEW = 500  # rows that are solved in one piece from the start

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from novikov_opt.data.factor import LARGEST
+from novikov_opt.engines.hessian import compact
+from novikov_opt.engines.program import candidate_at, live_rows, plane_of
+from novikov_opt.engines.systems import Features
 from novikov_opt.models.base import Candidate, Model
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import primal_of
-from novikov_opt.solvers.numerics.hessian import compact
-from novikov_opt.solvers.numerics.program import candidate_at, live_rows, plane_of
-from novikov_opt.solvers.numerics.systems import Features
+from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.protocol import Context, Solver
 from novikov_opt.terms.losses import SmoothLoss
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, dense
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.numerics.arrays import Array, dense
 from novikov_opt.studies.plot import style
 
 _SIDE = 400  # grid points along each axis

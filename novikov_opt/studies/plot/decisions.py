@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, positive
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
 from novikov_opt.models.svm import primal_of
+from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.optimality.separation_solution import SeparationSolution
 from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.registry import solve

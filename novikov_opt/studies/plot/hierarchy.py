@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.hierarchy import OPERATIONS, Hierarchy
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
 

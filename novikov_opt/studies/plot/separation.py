@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, positive
 from novikov_opt.decisions.base import Decision
 from novikov_opt.models.base import Candidate
 from novikov_opt.models.separation import Separation
+from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import iterate, named, solve

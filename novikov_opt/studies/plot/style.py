@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from novikov_opt.models.statement import one_line
+from novikov_opt.composite.statement import one_line
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")

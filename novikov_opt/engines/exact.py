@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, dense, precise_product
-from novikov_opt.solvers.numerics.program import SLACK, Point, Program
+from novikov_opt.engines.program import SLACK, Point, Program
+from novikov_opt.numerics.arrays import Array, dense, precise_product
 
 
 def settle(program: Program, point: Point, free: Array, rounds: int) -> Point | None:

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, Matrix
 from novikov_opt.models.base import Candidate, Model, vector
 from novikov_opt.models.spaces import FeatureSpace
 from novikov_opt.models.svm import SVM, primal_of
 from novikov_opt.models.svm_forms import scattered
+from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.terms.losses import PiecewiseLoss
 
 T = TypeVar("T")

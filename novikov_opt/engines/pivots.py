@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array, squared_norms
-from novikov_opt.data.compiled import compiled
-from novikov_opt.solvers.numerics.program import Point, Program
+from novikov_opt.engines.program import Point, Program
+from novikov_opt.numerics.arrays import Array, squared_norms
+from novikov_opt.numerics.compiled import compiled
 
 
 def by_pivots(program: Program, alpha: Array, work: float) -> Point | None:

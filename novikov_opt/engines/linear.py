@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.compiled import pays
+from novikov_opt.engines.exact import refitted, settle
+from novikov_opt.engines.interior import interior_point
+from novikov_opt.engines.pairs import by_pairs
+from novikov_opt.engines.pivots import by_pivots
+from novikov_opt.engines.program import SLACK, Point, Program, Search, is_capped, mapped, primal_only
+from novikov_opt.engines.smoothing import Smoothed, from_samples
 from novikov_opt.models.repair import balanced
-from novikov_opt.solvers.numerics.exact import refitted, settle
-from novikov_opt.solvers.numerics.interior import interior_point
-from novikov_opt.solvers.numerics.pairs import by_pairs
-from novikov_opt.solvers.numerics.pivots import by_pivots
-from novikov_opt.solvers.numerics.program import SLACK, Point, Program, Search, is_capped, mapped, primal_only
-from novikov_opt.solvers.numerics.smoothing import Smoothed, from_samples
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.compiled import pays
 
 Attempt = Generator[Point, None, Point | None]  # a search that may give up
 

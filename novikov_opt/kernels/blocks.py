@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.machine import in_parallel, require_memory
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.machine import in_parallel, require_memory
 
 Index: TypeAlias = Array | slice
 Blocks: TypeAlias = Callable[[Index, Index], Array]

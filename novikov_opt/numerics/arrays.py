@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.compiled import compiled, sooner
+from novikov_opt.numerics.compiled import compiled, sooner
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`

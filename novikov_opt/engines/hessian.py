@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, dense
-from novikov_opt.data.compiled import compiled, sooner
-from novikov_opt.data.machine import require_memory
+from novikov_opt.numerics.arrays import Array, Matrix, dense
+from novikov_opt.numerics.compiled import compiled, sooner
+from novikov_opt.numerics.machine import require_memory
 
 
 def compact(X: Matrix, rows: Array | None = None) -> Matrix:

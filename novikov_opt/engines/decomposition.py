@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.solvers.numerics.cache import RowCache
-from novikov_opt.solvers.numerics.exact import settle
-from novikov_opt.solvers.numerics.pairs import by_pairs
-from novikov_opt.solvers.numerics.pivots import by_pivots
-from novikov_opt.solvers.numerics.program import Point, Program
-from novikov_opt.solvers.numerics.systems import Gram
-from novikov_opt.terms.blocks import Blocks, matrix_of, product_with
+from novikov_opt.engines.cache import RowCache
+from novikov_opt.engines.exact import settle
+from novikov_opt.engines.pairs import by_pairs
+from novikov_opt.engines.pivots import by_pivots
+from novikov_opt.engines.program import Point, Program
+from novikov_opt.engines.systems import Gram
+from novikov_opt.kernels.blocks import Blocks, matrix_of, product_with
+from novikov_opt.numerics.arrays import Array
 
 WHOLE = 2500  # rows that are few enough to be one working set
 

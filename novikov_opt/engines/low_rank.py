@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import EPS, Array
-from novikov_opt.terms.blocks import Blocks
+from novikov_opt.kernels.blocks import Blocks
+from novikov_opt.numerics.arrays import EPS, Array
 
 
 def low_rank_factor(block: Blocks, diagonal: Array) -> tuple[Array, list[int]] | None:

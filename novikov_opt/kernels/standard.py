@@ -8,7 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import (
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.blocks import Blocks, Index
+from novikov_opt.kernels.products import inner_products, power_of_two, radial
+from novikov_opt.numerics.arrays import (
     Array,
     Matrix,
     dense,
@@ -17,12 +21,8 @@ from novikov_opt.data.arrays import (
     squared_norms,
     stored,
 )
-from novikov_opt.data.dataset import Dataset
-from novikov_opt.data.factor import require_semidefinite, require_symmetric, rounding_of
-from novikov_opt.data.machine import require_memory
-from novikov_opt.terms.blocks import Blocks, Index
-from novikov_opt.terms.kernel_algebra import Kernel
-from novikov_opt.terms.products import inner_products, power_of_two, radial
+from novikov_opt.numerics.factor import require_semidefinite, require_symmetric, rounding_of
+from novikov_opt.numerics.machine import require_memory
 
 Width: TypeAlias = float | str
 WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole

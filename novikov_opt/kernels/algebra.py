@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.data.arrays import (
+from novikov_opt.data.dataset import Dataset, column_groups
+from novikov_opt.kernels.blocks import Blocks, matrix_of
+from novikov_opt.numerics.arrays import (
     Array,
     Matrix,
     checked_matrix,
     positive,
     side_by_side,
 )
-from novikov_opt.data.dataset import Dataset
-from novikov_opt.terms.blocks import Blocks, matrix_of
-from novikov_opt.terms.penalties import column_groups
 
 
 class Kernel(ABC):

@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.compiled import compiled
-from novikov_opt.data.factor import factor
-from novikov_opt.solvers.numerics.hessian import compact
-from novikov_opt.solvers.numerics.program import Point, Program, primal_only
+from novikov_opt.engines.hessian import compact
+from novikov_opt.engines.program import Point, Program, primal_only
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.compiled import compiled
+from novikov_opt.numerics.factor import factor
 
 _KAPPA = 1.05
 

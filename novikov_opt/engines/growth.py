@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import EPS, Array, column_range
 from novikov_opt.decisions.hierarchy import Hierarchy
-from novikov_opt.solvers.numerics.cuts import LEAF, cut_layer
+from novikov_opt.engines.cuts import LEAF, cut_layer
+from novikov_opt.numerics.arrays import EPS, Array, column_range
 
 
 def grow(

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms
-from novikov_opt.data.factor import LARGEST, factor, inverse_from, whitened
+from novikov_opt.engines.hessian import add_rows, compact, weighted_gram
 from novikov_opt.models.regulariser import Regulariser
 from novikov_opt.models.spaces import gram_of
-from novikov_opt.solvers.numerics.hessian import add_rows, compact, weighted_gram
+from novikov_opt.numerics.arrays import Array, Matrix, dense, squared_norms
+from novikov_opt.numerics.factor import LARGEST, factor, inverse_from, whitened
 
 Step: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]  # (z, α, rhs) ↦ (Δz, Δα)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.machine import in_parallel
-from novikov_opt.terms.blocks import Blocks, tiles
+from novikov_opt.kernels.blocks import Blocks, tiles
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.machine import in_parallel
 
 
 class RowCache:

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, dense
-from novikov_opt.data.compiled import compiled
-from novikov_opt.terms.blocks import Blocks, product_with
+from novikov_opt.kernels.blocks import Blocks, product_with
+from novikov_opt.numerics.arrays import Array, Matrix, dense
+from novikov_opt.numerics.compiled import compiled
 
 NEVER = 2**60
 

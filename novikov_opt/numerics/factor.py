@@ -9,8 +9,8 @@ from scipy import linalg, sparse
 from scipy.linalg.blas import dtrsm, dtrsv, strsv
 from scipy.linalg.lapack import dpotrf, spotrf
 
-from novikov_opt.data.arrays import EPS, Array, Matrix, dense
-from novikov_opt.data.machine import own_threads
+from novikov_opt.numerics.arrays import EPS, Array, Matrix, dense
+from novikov_opt.numerics.machine import own_threads
 
 Solve: TypeAlias = Callable[[Array], Array]
 

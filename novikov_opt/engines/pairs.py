@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.compiled import compiled
-from novikov_opt.solvers.numerics.program import Program
+from novikov_opt.engines.program import Program
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.compiled import compiled
 
 
 def by_pairs(program: Program, alpha: Array, slopes: Array, accuracy: float, limit: int) -> int | None:

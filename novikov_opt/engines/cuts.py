@@ -7,8 +7,8 @@ so a row takes the same side in prediction, in whatever order its sum is added u
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.data.compiled import compiled
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.compiled import compiled
 
 LEAF, SEPARATION, CUT_OFF, BISECTION = -1, 0, 1, 2
 

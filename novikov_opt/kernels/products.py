@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array, Matrix, dense, squared_norms, stored
-from novikov_opt.data.compiled import compiled
-from novikov_opt.terms.blocks import TILE, Blocks, Index
+from novikov_opt.kernels.blocks import TILE, Blocks, Index
+from novikov_opt.numerics.arrays import Array, Matrix, dense, squared_norms, stored
+from novikov_opt.numerics.compiled import compiled
 
 
 def _layouts(A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.data.arrays import Array
+from novikov_opt.numerics.arrays import Array
 
 Finding = tuple[Array | None, float]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from novikov_opt.data.arrays import Array
-from novikov_opt.solvers.numerics.exact import settle
-from novikov_opt.solvers.numerics.program import Point, Program, Search
+from novikov_opt.engines.exact import settle
+from novikov_opt.engines.program import Point, Program, Search
+from novikov_opt.numerics.arrays import Array
 
 _SIDES = np.array([[1.0], [-1.0]])  # how the room to each end of the box moves with α
 

@@ -1,0 +1,1 @@
+"""The one form under every convex model: its dual, its CVXPY form and its text."""

@@ -1,0 +1,1 @@
+"""Kernels, and their matrices a block at a time."""

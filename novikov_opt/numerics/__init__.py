@@ -1,0 +1,1 @@
+"""Arrays, factorisations, rounding, compiled code, threads and memory."""

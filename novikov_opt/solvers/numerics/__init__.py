@@ -1,1 +1,0 @@
-"""Numerics that the methods share."""
