@@ -1,75 +1,186 @@
-"""The machine's memory and cores."""
+"""The machine's memory and cores, and what our threads and processes must leave as they found it."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache, cached_property
+from itertools import dropwhile, repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from traceback import walk_stack
+from types import FrameType
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
 
 T = TypeVar("T")
+
+_FEW_FLOATS = 4e6  # up to this, asking how much memory is free costs more than it guards
+_POLL_SECONDS = 0.2  # between looks at another thread or process
+_IMPORT_SECONDS = 30.0  # the longest that a fork waits for an import, which might be waiting for the fork
+_OURS = __name__.partition(".")[0] + "."
+_PROCESS = Path("/proc/self")
+# By file system: a control group's files for its limit and its use, and the prefix of its totals in memory.stat.
+_GROUP_FILES = {
+    "cgroup2": ("memory.max", "memory.current", ""),
+    "cgroup": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 _inside = threading.local()
 
 
 def free_memory() -> float:
-    """Bytes that this process may still take, under its own limit and its container's."""
+    """Bytes that this process may still take, under its own limits and those of its control groups."""
     import psutil
 
     process = psutil.Process()
-    free = psutil.virtual_memory().available
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free = min(free, cap - process.memory_info().vms)
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - process.memory_info().rss)
-    return float(free)
+    free = [psutil.virtual_memory().available]
+    if hasattr(process, "rlimit"):
+        used = process.memory_info()
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(resource)[0]) > 0:
+                free.append(cap - taken)
+    with suppress(OSError):  # only Linux has control groups
+        for folder, system in _control_groups():
+            with suppress(OSError, ValueError):  # a group with no limit has no such file, or "max" in it
+                free.append(_free_in_group(folder, *_GROUP_FILES[system]))
+    return float(max(0, min(free)))
+
+
+def _control_groups() -> Iterator[tuple[Path, str]]:
+    """The folder and the file system of this process's memory group, and of each ancestor that it can see."""
+    own = {}
+    for line in os.fsdecode((_PROCESS / "cgroup").read_bytes()).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            own["cgroup" if controllers else "cgroup2"] = Path(group)
+    for line in os.fsdecode((_PROCESS / "mountinfo").read_bytes()).splitlines():
+        mount, _, source = line.partition(" - ")
+        if (system := source.partition(" ")[0]) in own:
+            root, place = mount.split()[3:5]  # a container mounts only its own branch of the tree
+            if own[system].is_relative_to(root):
+                branch = own[system].relative_to(root)
+                yield from ((place / part, system) for part in (branch, *branch.parents))
+
+
+def _free_in_group(folder: Path, limit: str, usage: str, prefix: str) -> int:
+    """The limit less what all the group's processes use. Cached files give way, so they count as free."""
+    free = int((folder / limit).read_text()) - int((folder / usage).read_text())
+    with suppress(OSError):
+        totals = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        free += sum(int(totals.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+    return free
 
 
 def require_memory(floats: float, purpose: str) -> None:
     """Refuse work that needs more float64 values than memory holds, before it is allocated."""
-    if floats > 4e6 and 8 * floats > (free := free_memory()):
+    if floats > _FEW_FLOATS and 8 * floats > (free := free_memory()):
         raise MemoryError(f"{purpose} needs {8e-9 * floats:.3g} GB, and {1e-9 * free:.3g} GB are free")
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> tuple[list["LibController"], AbstractContextManager[object]]:
+    """The BLAS libraries, and a context in which to set their threads.
+
+    From threadpoolctl 3.8, a thread that sets OpenBLAS's count shuts out all others until it leaves a limit's
+    context. This one limits no library, so it does only that, and costs next to nothing.
+    """
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be seen)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    loaded = ThreadpoolController()
+    return loaded.select(user_api="blas").lib_controllers, loaded.select(user_api=[]).limit()
 
 
 class _Lease:
-    """BLAS's cores, lent to our own threads. Its thread count is global, so the last user restores it."""
+    """BLAS's cores, lent to our own threads. The thread that took them gives them back, as no other can."""
 
-    lock = threading.Lock()
-    users = 0
+    lock = threading.RLock()
+    holder: int | None = None
     counts: Sequence[int] = ()
+
+
+def _set_threads(counts: Iterable[int]) -> None:
+    for library, count in zip(_blas()[0], counts, strict=False):
+        library.set_num_threads(count)
 
 
 @contextmanager
 def own_threads() -> Iterator[int]:
-    """Run BLAS on one thread, and give the number that it had, so that thread limits hold for us too."""
-    with _Lease.lock:
-        if _Lease.users == 0:
-            _Lease.counts = [library.num_threads for library in _blas()]
-            for library in _blas():
-                library.set_num_threads(1)
-        _Lease.users += 1
+    """Run BLAS on one thread, and give the number that it had, so that thread limits hold for us too.
+
+    Of calls that overlap, the first holds BLAS until it ends, and the others only learn the number.
+    """
+    control = None
     try:
-        yield min(_Lease.counts or [os.cpu_count() or 1])
-    finally:
         with _Lease.lock:
-            _Lease.users -= 1
-            if _Lease.users == 0:
-                for library, count in zip(_blas(), _Lease.counts, strict=True):
-                    library.set_num_threads(count)
+            if _Lease.holder is None:
+                _Lease.counts = [library.num_threads for library in _blas()[0]]
+                _Lease.holder, control = threading.get_ident(), _blas()[1]
+                control.__enter__()  # not `with`: it takes a lock, which ours keeps apart from a fork
+                _set_threads(repeat(1))
+            cores = min(_Lease.counts or [os.cpu_count() or 1])
+        yield cores
+    finally:
+        if control is not None:
+            with _Lease.lock:
+                _Lease.holder = None
+                _set_threads(_Lease.counts)
+                control.__exit__(None, None, None)
+
+
+def _before_fork() -> None:
+    """Let other threads leave our imports, Numba's compiler and the lease, whose locks a child would inherit."""
+    deadline = time.monotonic() + _IMPORT_SECONDS
+    while True:
+        compiler = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
+        _inside.locks = ExitStack()
+        for lock in filter(None, (compiler, _Lease.lock)):
+            _inside.locks.enter_context(lock)
+        others = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
+        if not any(map(_imports_for_us, others)) or time.monotonic() > deadline:
+            return
+        _inside.locks.close()
+        time.sleep(_POLL_SECONDS)
+
+
+def _imports_for_us(frame: FrameType) -> bool:
+    """Whether a thread is within an import that this package's code began."""
+    modules = (str(caller.f_globals.get("__name__")) for caller, _ in walk_stack(frame))
+    importers = dropwhile(lambda name: name != "importlib._bootstrap", modules)
+    return any(name.startswith(_OURS) for name in importers)
+
+
+def _after_fork() -> None:
+    _inside.locks.close()
+
+
+def _in_child() -> None:
+    """Undo what the threads that a fork left behind were in the middle of."""
+    _after_fork()
+    _pool.cache_clear()
+    if _Lease.holder not in (None, threading.get_ident()):
+        _Lease.holder = None
+        with _blas()[1]:
+            _set_threads(_Lease.counts)
+    if sys.version_info < (3, 12):  # a cached property then has one lock for all instances
+        modules = [module for name, module in sys.modules.items() if name.startswith(_OURS)]
+        for kind in (each for module in modules for each in vars(module).values() if isinstance(each, type)):
+            for member in vars(kind).values():
+                if isinstance(member, cached_property):
+                    vars(member)["lock"] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:  # keyed by process: threads do not survive a fork
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="novikov_opt")
 
 
@@ -90,7 +201,7 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
             work(piece)
         return
     with own_threads() as cores:
-        helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores, len(pieces)) - 1)]
+        helpers = [_pool().submit(drain) for _ in range(min(cores, len(pieces)) - 1)]
         try:
             drain()
         finally:
@@ -98,3 +209,29 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
+
+
+def end_with(caller: int) -> None:
+    """End this process soon after the process `caller` ends, even if that is killed with no time to tidy up."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(caller)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def tied_workers() -> dict[str, object]:
+    """Arguments for joblib's `Parallel` by which the processes that it starts end with this one.
+
+    Threads and clusters ignore them. A caller who has configured an initializer keeps it.
+    """
+    from joblib.parallel import get_active_backend
+
+    if "initializer" in getattr(get_active_backend()[0], "backend_kwargs", {}):
+        return {}
+    return {"initializer": end_with, "initargs": (os.getpid(),)}
