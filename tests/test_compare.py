@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from math import inf
 from types import SimpleNamespace
 
@@ -209,3 +210,64 @@ def test_a_worker_passes_errors_on_and_outlives_a_timeout():
         with pytest.raises(TimeoutError):
             worker.call(time.sleep, 60, timeout=0.05)
         assert worker.call(os.getpid) != first and not psutil.pid_exists(first)
+
+
+def test_nothing_reads_a_workers_requests_during_a_call():
+    def readers():
+        frames = sys._current_frames().values()
+        return [frame.f_code.co_name for frame in frames if "load" in frame.f_code.co_names]
+
+    with Worker() as worker:
+        assert worker.call(readers) == []
+        assert worker.call(lambda: sys.stdin.read(), timeout=60) == ""
+
+
+ENDLESS = """
+import os, pathlib, time
+import novikov_opt as no
+from sklearn.dummy import DummyClassifier
+
+def started():
+    pathlib.Path(f"{os.getpid()}.started").touch()
+
+class Stuck(no.solvers.Solver):
+    def candidates(self, model, context):
+        yield started() or sum(range(10**13))  # inside C, holding the interpreter's lock
+
+class Slow(DummyClassifier):
+    def fit(self, X, y):
+        started() or time.sleep(600)
+
+data = no.generate.blobs(20)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a worker that is stuck in native code")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "no.compare([no.SVM(data), no.SVM(data, C=2)], Stuck(), time_limit=None, n_jobs=2)",
+        "no.validate(Slow(), data, n_jobs=2)",
+    ],
+)
+def test_sigterm_leaves_no_process_behind(call, tmp_path):
+    def is_live(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    def comes_true(condition):
+        deadline = time.monotonic() + 90
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return condition()
+
+    with subprocess.Popen([sys.executable, "-c", ENDLESS + call], cwd=tmp_path) as script:
+        began = comes_true(lambda: len(list(tmp_path.glob("*.started"))) == 2)
+        workers = psutil.Process(script.pid).children(recursive=True)
+        script.terminate()
+    try:
+        assert began and comes_true(lambda: not any(map(is_live, workers)))
+    finally:
+        for worker in filter(is_live, workers):
+            worker.kill()

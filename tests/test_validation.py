@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import binomtest
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris
 from sklearn.feature_selection import SelectKBest
@@ -115,6 +116,21 @@ def test_weights_positions_and_a_precomputed_kernel_reach_the_steps():
     found = no.validate(SVMClassifier(kernel="precomputed"), gram)
     expected = cross_val_predict(SVC(gamma=0.5, tol=1e-9), IRIS.X, IRIS.y, cv=PredefinedSplit(found.folds))
     assert_array_equal(found.predictions, expected)
+
+
+@pytest.mark.parametrize("requests", [False, True])
+def test_weights_reach_the_steps_under_metadata_routing(requests):
+    data = IRIS.replace(weights=np.arange(150) % 3 * 4 + 1)
+    scaler, svm = StandardScaler(), SVMClassifier()
+    pipeline = make_pipeline(make_pipeline(scaler), svm)
+    expected = no.validate(pipeline, data).predictions
+    with config_context(enable_metadata_routing=True):
+        for step in (scaler, svm) if requests else ():
+            step.set_fit_request(sample_weight=True)
+        assert_array_equal(no.validate(pipeline, data).predictions, expected)
+        assert_allclose(fitted(pipeline, data)[0][0].mean_, np.average(data.X, 0, data.weights))
+        scaler.set_fit_request(sample_weight=False)
+        assert_allclose(fitted(pipeline, data)[0][0].mean_, data.X.mean(0))
 
 
 def test_too_few_groups_are_refused():

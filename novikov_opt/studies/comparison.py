@@ -1,9 +1,9 @@
 """Several solvers on the same models, judged by the same certificate."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVM, SVMDual, primal_of
 from novikov_opt.numerics.arrays import positive
+from novikov_opt.numerics.machine import tied_workers
 from novikov_opt.solvers.catalogue import NAMED, automatic
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.progress import bars
@@ -21,11 +22,13 @@ from novikov_opt.studies.results import Comparison
 from novikov_opt.studies.trials import Row, Trial, run_trials
 from novikov_opt.studies.worker import packed
 
+Models: TypeAlias = Model | Iterable[Model] | Mapping[Any, Model | Iterable[Model]]
+
 _GENERAL = ["osqp", "clarabel", "scs"]  # these solve the form that they are given
 
 
 def compare(
-    models: Model | Iterable[Model] | Mapping[Any, Model | Iterable[Model]],
+    models: Models,
     solvers: str | Solver | Iterable[str | Solver] | None = None,
     tol: float | Iterable[float] = 1e-6,
     time_limit: float | None = 10.0,
@@ -79,7 +82,7 @@ def compare(
     return Comparison(tuple(rows), problems, limit, interrupted=len(rows) < len(trials))
 
 
-def _problems(models: Any) -> dict[str, dict[str, Model]]:
+def _problems(models: Models) -> dict[str, dict[str, Model]]:
     """The models by name and form."""
     given = models if isinstance(models, Mapping) else {"": models}
     pairs = [
@@ -101,12 +104,17 @@ def _problems(models: Any) -> dict[str, dict[str, Model]]:
     return problems
 
 
-def _unused(name: str, taken: Mapping[str, Any]) -> str:
+def _unused(name: str, taken: Mapping[str, object]) -> str:
     return next(n for n in (name, *(f"{name} #{k + 2}" for k in range(len(taken)))) if n not in taken)
 
 
 def _trials(
-    name: str, forms: Mapping[str, Model], solvers: Any, tols: Sequence[float], limit: float, repeats: int
+    name: str,
+    forms: Mapping[str, Model],
+    solvers: Solver | Iterable[str | Solver] | None,
+    tols: Sequence[float],
+    limit: float,
+    repeats: int,
 ) -> Iterator[Trial]:
     pickles = {form: packed(model) for form, model in forms.items()}
     for tol in tols:
@@ -116,7 +124,7 @@ def _trials(
             if not chosen:
                 raise ValueError("the list of solvers is empty")
             grace = 2 + 0.1 * limit + 10 * model.check_seconds()
-            labelled: dict[str, Any] = {}
+            labelled: dict[str, str | Solver] = {}
             for solver in (each if each == "auto" else named(each) for each in chosen):
                 labelled[_unused(getattr(solver, "name", "auto"), labelled)] = solver
             for label, solver in labelled.items():
@@ -142,13 +150,13 @@ def _lineup(model: Model, everyone: bool, beside_primal: bool) -> list[str]:
     return ["auto", *(name for name in general + others if name not in picked)]
 
 
-def _spread(groups: list[list[Trial]], threads: int | None, jobs: int) -> Any:
+def _spread(groups: list[list[Trial]], threads: int | None, jobs: int) -> Generator[Row, None, None]:
     """Each job takes whole problems, so that rivals share a machine, and several, as a start is slow."""
     from joblib import Parallel, delayed
 
     shares = np.array_split(np.arange(len(groups)), min(len(groups), 4 * jobs))
     tasks = (delayed(_rows)([trial for k in share for trial in groups[k]], threads) for share in shares)
-    for rows in Parallel(jobs, batch_size=1, return_as="generator")(tasks):
+    for rows in Parallel(jobs, batch_size=1, return_as="generator", **tied_workers())(tasks):
         yield from rows
 
 

@@ -1,7 +1,7 @@
 """One solver on one model at one tolerance, timed fairly in a process that can be ended."""
 
 import pickle
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -9,20 +9,24 @@ from importlib import import_module
 from math import inf, nan
 from threading import TIMEOUT_MAX
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVMDual
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import pays
 from novikov_opt.numerics.machine import own_threads
+from novikov_opt.optimality.solution import Solution
 from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import named, solve
 from novikov_opt.studies import theorems
 from novikov_opt.studies.worker import Worker
+
+T = TypeVar("T")
 
 REFUSED, TIMEOUT, FAILED = "refused", "timeout", "failed"
 _WARMING = 180.0  # seconds for imports and for Numba's first compilation
@@ -93,7 +97,7 @@ def run_trials(trials: Iterable[Trial], threads: int | None) -> Generator[Row, N
 def _run(trial: Trial, worker: Worker) -> Row:
     row, wait = trial.row, trial.time_limit + trial.grace
 
-    def call(function: Any, *arguments: Any) -> Any:
+    def call(function: Callable[..., T], *arguments: object) -> T:
         return worker.call(
             function, trial.model, trial.solver, *arguments, timeout=wait if wait < TIMEOUT_MAX else None
         )
@@ -110,8 +114,8 @@ def _run(trial: Trial, worker: Worker) -> Row:
             solution = call(_solve, row.tol, trial.time_limit)
             seconds = solution.seconds.build + solution.seconds.solve
             if not row.runs or (not solution.status.settled, seconds) < (not row.solved, row.seconds):
-                outcome = {"verdict": str(solution.status), "reason": solution.reason}
-                row = replace(row, solution=solution, seconds=seconds, **outcome)
+                verdict, reason = str(solution.status), solution.reason
+                row = replace(row, solution=solution, seconds=seconds, verdict=verdict, reason=reason)
             row = replace(row, runs=row.runs + 1)
         if isinstance(trial.solver, Perceptron):
             row = replace(row, correction_bound=call(_correction_bound, row.solution.details["exhausted"]))
@@ -166,13 +170,13 @@ def _refusal(model: bytes, solver: str | Solver) -> str | None:
     return None if solver == "auto" else named(solver).refusal(pickle.loads(model))
 
 
-def _solve(model: bytes, solver: str | Solver, tol: float, time_limit: float) -> Any:
+def _solve(model: bytes, solver: str | Solver, tol: float, time_limit: float) -> Solution:
     if solver != "auto":  # it has been asked, and asking again could build its problem off the clock
         vars(solver := copy(solver)).update(refusal=lambda model: None)
     return solve(pickle.loads(model), solver, tol, time_limit, progress=False, warn=False)
 
 
-def _correction_bound(model: bytes, solver: Perceptron, exhausted: Any) -> float:
+def _correction_bound(model: bytes, solver: Perceptron, exhausted: Array) -> float:
     """Novikoff's bound; or, under a budget and with no margin, k₂ without the exhausted rows."""
     if not isinstance(separation := pickle.loads(model), Separation):
         return nan

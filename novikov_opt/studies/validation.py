@@ -1,19 +1,26 @@
 """Tuning, and an estimate of the error from rows that neither the fit nor the tuning saw."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.machine import tied_workers
 from novikov_opt.optimality.display import Tabular
 from novikov_opt.studies.folds import deal, error_interval, units_of
 
-Grid = Mapping[str, Sequence[Any]]
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from sklearn.base import BaseEstimator
+
+Grid = Mapping[str, Sequence[object]]
+Parameters = dict[str, Any]  # by name; each is whatever its estimator takes
 Progress = Callable[[int, int], None]
-_Job = tuple[dict[str, Any], Array, Array]  # parameters, training rows, test rows
+_Job = tuple[Parameters, Array, Array]  # with the training rows and the test rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,10 +46,10 @@ class Validation(Tabular):
     labels: Array
     predictions: Array
     folds: Array
-    chosen: list[dict[str, Any]]
+    chosen: list[Parameters]
     stopped: int
 
-    def confusion(self) -> Any:
+    def confusion(self) -> "DataFrame":
         """A data frame of counts, with a row for each true label and a column for each predicted one."""
         import pandas as pd
 
@@ -57,7 +64,7 @@ class Validation(Tabular):
 
 
 def validate(
-    estimator: Any,
+    estimator: "BaseEstimator",
     data: Dataset,
     grid: Grid | None = None,
     *,
@@ -72,7 +79,7 @@ def validate(
     """Cross-validate a classifier, and any tuning of it. Groups, and equal rows, stay in one fold.
 
     Args:
-        estimator: Any scikit-learn classifier or `Pipeline`. All of it is fitted anew inside each fold.
+        estimator: "BaseEstimator" scikit-learn classifier or `Pipeline`. All of it is fitted anew inside each fold.
         data: The rows. Their weights and positions go to each step that takes them.
         grid: Values to try, by parameter name. They are chosen within each fold's training rows.
         folds: How many folds.
@@ -101,7 +108,7 @@ def validate(
 
 
 def tune(
-    estimator: Any,
+    estimator: "BaseEstimator",
     data: Dataset,
     grid: Grid,
     *,
@@ -109,7 +116,7 @@ def tune(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
-) -> dict[str, Any]:
+) -> Parameters:
     """The parameters in `grid` with the least cross-validated error; of equals, the first.
 
     That least error flatters, so it is not given: `validate` estimates the true one. The arguments are its.
@@ -118,34 +125,58 @@ def tune(
     return fits.choose(_candidates(grid), [np.arange(len(data))], folds, seed)[0]
 
 
-def fitted(estimator: Any, data: Dataset, parameters: Mapping[str, Any] | None = None) -> Any:
+def fitted(
+    estimator: "BaseEstimator", data: Dataset, parameters: Mapping[str, object] | None = None
+) -> "BaseEstimator":
     """A clone fitted on the data, with its weights and positions given to each step that takes them."""
+    from sklearn import config_context
     from sklearn.base import OneToOneFeatureMixin, clone
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
 
     estimator = clone(clone(estimator).set_params(**parameters or {}))  # a parameter may itself be a step
-    steps = {"": estimator}
-    if isinstance(estimator, Pipeline):
-        steps = {f"{name}__": step for name, step in estimator.steps if step not in (None, "passthrough")}
+    steps = _steps(estimator)
     for step in steps.values():
         if getattr(step, "positions", ...) is None:
             step.positions = data.positions
         if not isinstance(step, OneToOneFeatureMixin):  # later steps see other columns
             break
-    weighed = [name for name, step in steps.items() if has_fit_parameter(step, "sample_weight")]
     if np.all(data.weights == 1):
-        weighed = []
-    elif list(steps)[-1] not in weighed:
+        return estimator.fit(data.X, data.y)
+    weighed = [name for name, step in steps.items() if _takes_weights(step)]
+    if list(steps)[-1] not in weighed:
         raise ValueError(f"the data has weights, and {type([*steps.values()][-1]).__name__} takes none")
-    return estimator.fit(data.X, data.y, **{f"{name}sample_weight": data.weights for name in weighed})
+    with config_context(enable_metadata_routing=False):  # routing would refuse weights that name their step
+        return estimator.fit(data.X, data.y, **{f"{name}sample_weight": data.weights for name in weighed})
+
+
+def _steps(estimator: "BaseEstimator", prefix: str = "") -> dict[str, "BaseEstimator"]:
+    """The steps in order, through any pipeline within a pipeline, by the prefix of their parameters."""
+    from sklearn.pipeline import Pipeline
+
+    if not isinstance(estimator, Pipeline):
+        return {prefix: estimator}
+    parts = [
+        (f"{prefix}{name}__", step) for name, step in estimator.steps if step not in (None, "passthrough")
+    ]
+    return {path: step for name, part in parts for path, step in _steps(part, name).items()}
+
+
+def _takes_weights(step: "BaseEstimator") -> bool:
+    """Whether its `fit` has them, and it has not declined them by `set_fit_request(sample_weight=False)`."""
+    from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+    from sklearn.utils.validation import has_fit_parameter
+
+    with suppress(NotImplementedError):  # some estimators, such as AdaBoost, have no routing
+        request = get_routing_for_object(step)
+        if isinstance(request, MetadataRequest) and request.fit.requests.get("sample_weight") is False:
+            return False
+    return has_fit_parameter(step, "sample_weight")
 
 
 @dataclass
 class _Fits:
     """Runs fits through joblib, and counts them."""
 
-    estimator: Any
+    estimator: "BaseEstimator"
     data: Dataset
     n_jobs: int | None
     progress: Progress | None
@@ -162,14 +193,16 @@ class _Fits:
 
         tasks = (delayed(_predicted)(self.estimator, self.data, *job) for job in jobs)
         results = []
-        for predictions, stopped in Parallel(self.n_jobs, return_as="generator")(tasks):
+        for predictions, stopped in Parallel(self.n_jobs, return_as="generator", **tied_workers())(tasks):
             results.append(predictions)
             self.done, self.stopped = self.done + 1, self.stopped + stopped
             if self.progress:
                 self.progress(self.done, self.total)
         return results
 
-    def choose(self, candidates: list[Any], parts: list[Array], folds: int, seed: int) -> list[Any]:
+    def choose(
+        self, candidates: list[Parameters], parts: list[Array], folds: int, seed: int
+    ) -> list[Parameters]:
         """For each part of the rows, the candidate with the least error in folds of that part alone."""
         if len(candidates) == 1:
             return candidates * len(parts)
@@ -185,12 +218,12 @@ class _Fits:
         return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
 
 
-def last_step(estimator: Any) -> Any:
+def last_step(estimator: "BaseEstimator") -> "BaseEstimator":
     """The classifier that ends a pipeline, or the estimator itself."""
     return estimator[-1] if hasattr(estimator, "steps") else estimator
 
 
-def _prices(estimator: Any, data: Dataset) -> Array:
+def _prices(estimator: "BaseEstimator", data: Dataset) -> Array:
     """What each row's error costs. Tuning by the plain error would undo the classifier's class weights."""
     given = getattr(last_step(estimator), "class_weight", None)
     codes = np.searchsorted(data.classes, data.y)
@@ -201,7 +234,7 @@ def _prices(estimator: Any, data: Dataset) -> Array:
     )
 
 
-def _candidates(grid: Grid | None) -> list[dict[str, Any]]:
+def _candidates(grid: Grid | None) -> list[Parameters]:
     from sklearn.model_selection import ParameterGrid
 
     return list(ParameterGrid(grid or {}))
@@ -212,7 +245,7 @@ def _splits(rows: Array, fold: Array) -> list[tuple[Array, Array]]:
 
 
 def _predicted(
-    estimator: Any, data: Dataset, parameters: Any, train: Array, test: Array
+    estimator: "BaseEstimator", data: Dataset, parameters: Parameters, train: Array, test: Array
 ) -> tuple[Array, int]:
     from sklearn.utils import get_tags
 

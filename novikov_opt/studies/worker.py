@@ -3,22 +3,27 @@
 It is a plain subprocess: a cluster's workers are daemons, to which `multiprocessing` allows no children.
 """
 
+import ctypes
 import os
 import pickle
+import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from queue import SimpleQueue
-from threading import Thread
 from types import TracebackType
-from typing import Any, Self
+from typing import IO, Self, TypeVar
+
+from novikov_opt.numerics.machine import end_with
+
+T = TypeVar("T")
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
+_PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
 
 
-def packed(value: Any) -> bytes:
+def packed(value: object) -> bytes:
     """A pickle that also holds lambdas, and classes defined in a script or a notebook."""
     import cloudpickle
 
@@ -28,6 +33,8 @@ def packed(value: Any) -> bytes:
 class Worker:
     """Runs one call at a time. After a timeout or a crash, the next call gets a new process.
 
+    Use it from one thread: on Linux the process ends with the thread that started it.
+
     Attributes:
         threads: The most threads for each numerical library there; by default, what the environment allows.
         warmed: Whatever the caller wants to remember of the present process. It is emptied when that ends.
@@ -35,10 +42,10 @@ class Worker:
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads
-        self.warmed: set[Any] = set()
-        self._process: Any = None
+        self.warmed: set[Hashable] = set()
+        self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, function: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:
+    def call(self, function: Callable[..., T], *arguments: object, timeout: float | None = None) -> T:
         """The result. Past `timeout` seconds it raises `TimeoutError`; on a crash, `ChildProcessError`."""
         request = packed((function, arguments))
         if self._process is None:
@@ -59,7 +66,7 @@ class Worker:
     def _start(self) -> None:
         limits = {f"{pool}_NUM_THREADS": str(self.threads) for pool in _POOLS if self.threads}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({os.getpid()})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | limits | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -67,8 +74,10 @@ class Worker:
         )
         self.call(int)  # starting up is not part of anyone's time
 
-    def _exchange(self, request: bytes) -> Any:
+    def _exchange(self, request: bytes) -> bytes:
         process = self._process
+        if process is None or process.stdin is None or process.stdout is None:
+            raise BrokenPipeError  # it was closed before this thread began
         _send(request, process.stdin)
         return pickle.load(process.stdout)
 
@@ -78,7 +87,7 @@ class Worker:
         if process is None:
             return None
         process.kill()
-        for pipe in (process.stdin, process.stdout):
+        for pipe in filter(None, (process.stdin, process.stdout)):
             with suppress(BrokenPipeError):
                 pipe.close()
         return process.wait()
@@ -90,31 +99,34 @@ class Worker:
         self.close()
 
 
-def _send(message: bytes, pipe: Any) -> None:
+def _send(message: bytes, pipe: IO[bytes]) -> None:
     pickle.dump(message, pipe)
     pipe.flush()
 
 
-def serve() -> None:
-    """The other end: answer calls for as long as the caller lives."""
-    replies, requests = os.fdopen(os.dup(1), "wb"), SimpleQueue[bytes]()
-    os.dup2(2, 1)  # what a solver prints must not enter the replies
+def serve(caller: int) -> None:
+    """The other end: answer calls for as long as the process `caller` lives.
 
-    def listen() -> None:
-        try:
-            while True:
-                requests.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os._exit(0)
+    No thread reads the pipe while a call runs, as on Windows that can deadlock the call's imports.
+    """
+    end_with(caller)
+    if sys.platform == "linux":  # the kernel can also end native code that keeps the interpreter's lock
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a solver must not read the requests
+    os.dup2(2, 1)  # what it prints must not enter the replies
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the caller has gone
+        while True:
+            _send(_answer(pickle.load(requests)), replies)
 
-    Thread(target=listen, daemon=True).start()
-    while True:
+
+def _answer(request: bytes) -> bytes:
+    try:
+        function, arguments = pickle.loads(request)
+        return packed((function(*arguments), None))
+    except Exception as error:
         try:
-            function, arguments = pickle.loads(requests.get())
-            reply = packed((function(*arguments), None))
-        except Exception as error:
-            try:
-                pickle.loads(reply := packed((None, error)))
-            except Exception:  # not every exception survives a pickle
-                reply = packed((None, RuntimeError(f"{type(error).__name__}: {error}")))
-        _send(reply, replies)
+            pickle.loads(reply := packed((None, error)))
+        except Exception:  # not every exception survives a pickle
+            reply = packed((None, RuntimeError(f"{type(error).__name__}: {error}")))
+        return reply
