@@ -1,15 +1,20 @@
 """A quadratic program as matrices, or as an MPS file, for a solver outside this package."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from novikov_opt.models.base import Candidate, Form, Model, vector
 from novikov_opt.numerics.arrays import Array, Matrix
+
+if TYPE_CHECKING:
+    from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,51 +28,54 @@ class QP:
     upper: Array
     offset: float
     _form: Form = field(repr=False)
-    _chain: Any = field(repr=False)
-    _inverse: Any = field(repr=False)
+    _chain: "SolvingChain" = field(repr=False)
+    _inverse: list[Any] = field(repr=False)  # each reduction has its own kind
 
-    def candidate(self, x: Any) -> Candidate:
+    def candidate(self, x: ArrayLike) -> Candidate:
         """An outside solver's x as a candidate for the model, to give to `certify`."""
         from cvxpy.reductions.solution import Solution
 
-        if (x := vector(x, len(self.q), "x")) is None:
+        if (point := vector(x, len(self.q), "x")) is None:
             raise ValueError("x holds a value that is not finite")
-        found = Solution("optimal", 0.0, {self._inverse[-1][self._chain.solver.VAR_ID]: x}, {}, {})
+        found = Solution("optimal", 0.0, {self._inverse[-1][self._chain.solver.VAR_ID]: point}, None, {})
         for reduction, inverse in zip(self._chain.reductions[-2::-1], self._inverse[-2::-1], strict=True):
             found = reduction.invert(found, inverse)
         self._form.problem.unpack(found)
         return self._form.read()
 
     def write_mps(self, path: str | PathLike[str]) -> None:
-        """Write it through HiGHS. The columns are in the order of x."""
-        import highspy
+        """Write it in free MPS format, with every digit of every value. The columns are in the order of x."""
+        from novikov_opt.storage.archive import atomically
 
-        if Path(path).suffix != ".mps":  # HiGHS picks the format by the suffix
+        if Path(path).suffix != ".mps":  # readers pick the format by the suffix
             raise ValueError(f"an MPS file's name ends in .mps, and {str(path)!r} does not")
-        highs, size = highspy.Highs(), len(self.q)
-        A, P = sparse.csr_array(self.A), sparse.csc_array(sparse.tril(self.P))
-        for option, value in {
-            "output_flag": False,
-            "small_matrix_value": 1e-12,
-            "large_matrix_value": 1e100,
-        }.items():
-            highs.setOptionValue(option, value)
-        highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
-        highs.changeColsCost(size, np.arange(size), self.q)
-        highs.changeObjectiveOffset(self.offset)
-        statuses = [
-            highs.addRows(len(self.lower), self.lower, self.upper, A.nnz, A.indptr[:-1], A.indices, A.data)
-        ]
+        with atomically(path) as file:
+            file.writelines(f"{line}\n".encode() for line in self._mps_lines())
+
+    def _mps_lines(self) -> Iterator[str]:
+        """HiGHS's writer is not used, as it drops values under 1e-12, of which a narrow kernel has many."""
+        A, P = sparse.csc_array(self.A), sparse.csc_array(sparse.tril(self.P))
+        yield from ("NAME qp", "ROWS", " N cost")
+        # A row is an equality, or has only an upper bound.
+        yield from (f" {kind} r{i}" for i, kind in enumerate(np.where(self.lower == self.upper, "E", "L")))
+        yield "COLUMNS"
+        for j, cost in enumerate(self.q.tolist()):
+            yield f" c{j} cost {cost}"
+            yield from (f" c{j} r{i} {value}" for i, value in _column(A, j))
+        yield from ("RHS", f" rhs cost {-self.offset}")  # the format holds the constant negated
+        yield from (f" rhs r{i} {bound}" for i, bound in enumerate(self.upper.tolist()))
+        yield "BOUNDS"
+        yield from (f" FR bounds c{j}" for j in range(len(self.q)))
         if P.nnz:
-            statuses.append(
-                highs.passHessian(
-                    size, P.nnz, highspy.HessianFormat.kTriangular, P.indptr[:-1], P.indices, P.data
-                )
-            )
-        if any(status != highspy.HighsStatus.kOk for status in statuses):
-            raise ValueError("HiGHS would drop values under 1e-12 from this problem; scale the data first")
-        if highs.writeModel(str(path)) == highspy.HighsStatus.kError:
-            raise OSError(f"{str(path)!r} could not be written")
+            yield "QUADOBJ"
+            yield from (f" c{j} c{i} {value}" for j in range(len(self.q)) for i, value in _column(P, j))
+        yield "ENDATA"
+
+
+def _column(matrix: sparse.csc_array, j: int) -> Iterator[tuple[int, float]]:
+    """The rows and the values that a column stores."""
+    own = slice(*matrix.indptr[j : j + 2])
+    return zip(matrix.indices[own].tolist(), matrix.data[own].tolist(), strict=True)
 
 
 def export_qp(model: Model) -> QP:
