@@ -1,3 +1,4 @@
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -8,8 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.signal import savgol_filter
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, make_blobs
+from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import Perceptron
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
@@ -21,11 +24,13 @@ from sklearn.utils.estimator_checks import check_estimator
 import novikov_opt as no
 from novikov_opt.estimators import (
     SNV,
+    HierarchicalNormalClassifier,
     KernelFusionClassifier,
     OrderedSelectionClassifier,
     PerceptronClassifier,
     SavitzkyGolay,
     SVMClassifier,
+    rule,
 )
 
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -96,6 +101,100 @@ def test_linear_classes_go_against_the_rest():
     ours = SVMClassifier(kernel="linear").fit(X, y)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
     assert_allclose(ours.dual_coef_ @ ours.support_vectors_, ours.coef_, atol=1e-8)
+
+
+def test_the_linear_kernel_scores_pairs_when_asked():
+    X, y = overlapping()
+    options = {"kernel": "linear", "decision_function_shape": "ovo"}
+    expected = SVC(tol=1e-10, **options).fit(X, y).decision_function(X)
+    assert_allclose(SVMClassifier(**options).fit(X, y).decision_function(X), expected, atol=1e-3)
+    with pytest.raises(ValueError, match="needs a fit of the pairs"):
+        SVMClassifier(kernel="linear").fit(X, y).set_params(**options).decision_function(X)
+
+
+WEIGHABLE = [
+    SVMClassifier(class_weight="balanced"),
+    SVMClassifier(kernel="linear"),
+    KernelFusionClassifier([no.Linear(), no.RBF()]),
+    OrderedSelectionClassifier(),
+    HierarchicalNormalClassifier(),
+]
+constant = pytest.mark.filterwarnings("ignore:every row outside class")
+
+
+@pytest.mark.parametrize("estimator", WEIGHABLE, ids=repr)
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_class_with_no_weight_is_as_if_left_out(estimator, classes, tmp_path):
+    X, y = overlapping(classes, 60)
+    kept, new = y != "a", np.vstack([X, 1e3 * X])
+    fitted, without = clone(estimator).fit(X, y, kept), clone(estimator).fit(X[kept], y[kept])
+    assert_array_equal(fitted.predict(X), without.predict(X))
+    scores = fitted.decision_function(new)
+    assert scores.shape == (120, classes) and np.isfinite(scores).all()
+    assert (scores[:, 0] < scores[:, 1:].min(1)).all() and "a" not in fitted.predict(new)
+    no.save_classifier(fitted, tmp_path / "saved")
+    assert_array_equal(no.load_classifier(tmp_path / "saved").predict(new), fitted.predict(new))
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_class_with_no_weight_loses_its_pairs_and_moves_no_row(classes):
+    X, y = overlapping(classes, 60)
+    kept, estimator = y != "a", SVMClassifier(decision_function_shape="ovo")
+    fitted, without = clone(estimator).fit(X, y, kept), clone(estimator).fit(X[kept], y[kept])
+    assert_array_equal(fitted.support_, np.flatnonzero(kept)[without.support_])
+    lost, others = np.hsplit(fitted.decision_function(X), [classes - 1])
+    expected = without.decision_function(X)
+    assert (lost == -1).all()
+    assert_allclose(others, expected if classes > 3 else -expected[:, None], atol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", WEIGHABLE[:-1], ids=repr)
+@pytest.mark.parametrize("label", [0, 1])
+def test_the_only_class_with_weight_is_always_predicted(estimator, label, tmp_path):
+    X, y = IRIS[:100], SPECIES[:100]
+    with pytest.warns(UserWarning, match=f"outside class {label} has weight zero"):
+        fitted = clone(estimator).fit(X, y, y == label)
+    no.save_classifier(fitted, tmp_path / "saved")
+    assert set(fitted.predict(X)) == set(no.load_classifier(tmp_path / "saved").predict(X)) == {label}
+    assert_array_equal(fitted.decision_function(X), np.full(100, 2 * label - 1))
+    with pytest.raises(ValueError, match=f"class {1 - label} has weight zero"):
+        no.SVM(no.Dataset(X, y, y == label))
+
+
+@constant
+@pytest.mark.parametrize("estimator", WEIGHABLE, ids=repr)
+@pytest.mark.parametrize("common", [1, 2])
+def test_bagging_outlives_a_draw_that_lacks_a_class(estimator, common):
+    rows = np.r_[0 : 50 * common : 4, 149]
+    X, y = scale(IRIS[rows]), SPECIES[rows]
+    bag = BaggingClassifier(estimator, 6, random_state=0).fit(X, y)
+    assert any(len(y) - 1 not in draw for draw in bag.estimators_samples_)
+    assert bag.score(X[:-1], y[:-1]) > 0.9
+    scores = bag.decision_function(X)
+    assert scores.shape == ((len(y),) if common == 1 else (len(y), 3)) and np.isfinite(scores).all()
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_many_classes_are_predicted_in_blocks(kernel, monkeypatch, tmp_path):
+    X, y = make_blobs(60, 3, centers=20, random_state=0)
+    new = np.random.default_rng(0).uniform(-10, 10, (6001, 3))
+    fitted = SVMClassifier(kernel=kernel, multi_class="ovo").fit(X, y)
+    no.save_classifier(fitted, tmp_path / "saved")
+    labels, scores, pairs = fitted.predict(new), fitted.decision_function(new), fitted.rule_.scores(new)
+    monkeypatch.setattr(rule, "_SCORES_AT_ONCE", 200 * pairs.shape[1])
+    for classifier in (fitted, no.load_classifier(tmp_path / "saved")):
+        tracemalloc.start()
+        try:
+            found, peak = classifier.predict(new), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < pairs.nbytes / 4
+        assert_array_equal(found, labels)
+        assert_allclose(classifier.decision_function(sparse.csr_matrix(new)), scores, atol=1e-9)
+    assert_allclose(fitted.set_params(decision_function_shape="ovo").decision_function(new), pairs, atol=1e-9)
+    new[4321, 2] = np.nan
+    with pytest.raises(ValueError, match="row 4321, column 2"):
+        fitted.predict(new)
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["rbf", "poly", "linear"]))
@@ -190,7 +289,8 @@ def test_an_interrupt_ends_the_whole_fit():
         ({"penalty": no.L1()}, None, "kernel='linear'"),
         ({"class_weight": {"rose": 2}}, None, "'rose'"),
         ({"class_weight": {0: -1}}, None, "class 0"),
-        ({}, SPECIES != 1, "class 1 has weight zero"),
+        ({}, np.zeros(150), "every weight is zero"),
+        ({"multi_class": "ovr", "decision_function_shape": "ovo"}, None, "needs a fit of the pairs"),
         ({"kernel": "linear", "C": np.inf}, None, "1 against the rest .infeasible"),
     ],
 )
@@ -269,6 +369,13 @@ def test_the_filter_is_scipys_on_an_even_axis_in_any_order(derivative):
     assert_allclose(SavitzkyGolay(7, 3, derivative).fit_transform(X), expected, atol=1e-12)
     frame = pd.DataFrame(X, columns=[str(850 + 2 * k) for k in range(30)]).iloc[:, order]
     assert_allclose(SavitzkyGolay(7, 3, derivative).fit_transform(frame), expected[:, order], atol=1e-12)
+
+
+@pytest.mark.parametrize("derivative", [0, 1, 2, 3])
+def test_an_odd_derivative_on_a_descending_axis_is_minus_scipys(derivative):
+    X = np.random.default_rng(0).normal(size=(4, 30))
+    found = SavitzkyGolay(7, 3, derivative, positions=4000 - 2 * np.arange(30)).fit_transform(X)
+    assert_allclose(found, (-1) ** derivative * savgol_filter(X, 7, 3, derivative), atol=1e-12)
 
 
 @given(st.integers(0, 10**6))

@@ -2,24 +2,34 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.rule import Rule
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 from novikov_opt.models.base import Candidate
 from novikov_opt.numerics.arrays import Array, Matrix, positive
-from novikov_opt.numerics.machine import in_parallel
+from novikov_opt.numerics.machine import in_parallel, tied_workers
 from novikov_opt.optimality.certificate import Certificate
+from novikov_opt.optimality.solution import DecisionSolution
 from novikov_opt.solvers.registry import NotCertifiedWarning
 
+KernelLike: TypeAlias = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None
+ClassWeight: TypeAlias = dict[Any, float] | str | None  # the keys are labels, of any kind
+Problem = TypeVar("Problem")
+Solved = TypeVar("Solved", bound=DecisionSolution)
+
+MARGIN = 1.0  # the score that stands for a sure answer, where no problem is solved
 # `Dataset` and the decisions find values that are not finite themselves, and name their place.
 _INPUT = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
 
@@ -28,14 +38,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     """A classifier made of solved two-class models.
 
     Attributes:
-        classes_: The labels, sorted.
+        classes_: The labels, sorted. One whose rows all weigh zero is in no problem, and is never predicted.
         solutions_: The `Solution` of each two-class problem.
         fit_status_: 1 if any problem fell short, and else 0.
         rule_: What predicts.
     """
 
     classes_: Array
-    solutions_: list[Any]
+    solutions_: list[Any]  # each classifier has its own kind
     rule_: Rule
 
     @property
@@ -53,34 +63,49 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def intercept_(self) -> Array:
         """The intercept of each two-class problem."""
-        return np.hstack([decision.intercept for decision in self.rule_.decisions])
+        return self.rule_.intercepts
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         """A score for each row, positive for the last class; with more than two, a column for each class."""
         rows = self._rows(X)
-        return self.rule_.decision_function(rows)
+        scores, seen = self.rule_.decision_function(rows), self._seen()
+        if seen.all():
+            return scores
+        # Ensembles add these scores up, so a class with no weight keeps a column: finite, and the lowest.
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        padded = np.tile(scores.min(1, keepdims=True) - 2 * MARGIN, len(seen))
+        padded[:, seen] = scores
+        return (padded[:, 1] - padded[:, 0]) / 2 if len(seen) == 2 else padded
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """The label of each row."""
         rows = self._rows(X)
         return self.rule_.predict(rows)
 
-    def _rows(self, X: Any) -> Matrix:
+    def _seen(self) -> Array:
+        """Which of the classes had weight."""
+        seen = np.zeros(len(self.classes_), bool)
+        seen[np.searchsorted(self.classes_, self.rule_.classes)] = True
+        return seen
+
+    def _rows(self, X: Matrix) -> Matrix:
         check_is_fitted(self, "rule_")
         return validate_data(self, X, reset=False, **_INPUT)
 
-    def _dataset(self, X: Any, y: Any, weights: Any = None, *, reset: bool = True) -> Dataset:
+    def _dataset(
+        self, X: Matrix, y: ArrayLike, weights: ArrayLike | None = None, *, reset: bool = True
+    ) -> Dataset:
         names = getattr(X, "columns", None)
-        X, y = validate_data(self, X, y, reset=reset, **_INPUT)
+        X, labels = validate_data(self, X, y, reset=reset, **_INPUT)
         if isinstance(weights, int | float):
-            weights = np.full(len(y), weights)
-        data = Dataset(X, y, weights, feature_names=names, positions=getattr(self, "positions", None))
+            weights = np.full(len(labels), weights)
+        data = Dataset(X, labels, weights, feature_names=names, positions=getattr(self, "positions", None))
         if data.y.dtype.kind == "f" and (data.classes % 1).any():
             raise ValueError("Unknown label type: y is continuous; give classes as whole numbers or as text")
         return data
 
     def _weighted(self, data: Dataset) -> Dataset:
-        """The data under the class weights, once each class is seen to have some weight."""
+        """The data under the class weights, with only the classes that have some weight."""
         labels, given = data.classes.tolist(), getattr(self, "class_weight", None)
         if len(labels) < 2:
             raise ValueError(f"a classifier needs two classes, but y holds only one class, {labels[0]!r}")
@@ -88,34 +113,46 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if given is None and data.weights.all():
             return data
         codes = np.searchsorted(data.classes, data.y)
-        if not (totals := np.bincount(codes, data.weights)).all():
-            raise ValueError(f"every row of class {labels[totals.argmin()]!r} has weight zero")
+        totals = np.bincount(codes, data.weights)
+        seen = np.flatnonzero(totals)
         if isinstance(given, dict):
             # A fold may lack a class, so a stray key is a mistake only if some class goes without.
             if (stray := given.keys() - labels) and labels - given.keys():
                 raise ValueError(f"class_weight names {stray.pop()!r}, but the classes are {labels}")
             self.class_weight_[:] = [positive(given.get(k, 1), f"the weight of class {k!r}") for k in labels]
         elif isinstance(given, str) and given == "balanced":
-            self.class_weight_ = totals.mean() / totals
+            self.class_weight_[seen] = totals[seen].mean() / totals[seen]
         elif given is not None:
             raise ValueError(f"class_weight is None, 'balanced' or a dict of labels, not {given!r}")
-        return data.replace(weights=data.weights * self.class_weight_[codes])
+        if len(seen) == 1:
+            message = (
+                f"every row outside class {labels[seen[0]]!r} has weight zero, so it is always predicted"
+            )
+            warnings.warn(message, stacklevel=3)
+        # The rows of a class with no weight join another, where they count for nothing and keep their numbers.
+        y = data.classes[np.where(totals[codes] > 0, codes, seen[0])]
+        return data.replace(y=y, weights=data.weights * self.class_weight_[codes])
 
     def _solve_all(
-        self, work: Callable[[Any, Any], Any], problems: dict[str, Any], *, small: bool = False
-    ) -> list[Any]:
+        self,
+        work: Callable[[Problem, Solved | None], Solved],
+        problems: dict[str, Problem],
+        *,
+        small: bool = False,
+    ) -> list[Solved]:
         """`work(problem, earlier solution)` for each named problem. `small` ones share out the cores."""
         earlier = getattr(self, "solutions_", []) if self.warm_start else []
         starts = earlier if len(earlier) == len(problems) else [None] * len(problems)
         jobs = list(zip(problems.values(), starts, strict=True))
-        parallel = Parallel(self.n_jobs, prefer="threads")
+        parallel = Parallel(self.n_jobs, prefer="threads", **tied_workers())
         if small and self.n_jobs is None and parallel.n_jobs == 1:
-            solutions: list[Any] = [None] * len(jobs)
+            found: dict[int, Solved] = {}
 
             def run(k: int) -> None:
-                solutions[k] = work(*jobs[k])
+                found[k] = work(*jobs[k])
 
             in_parallel(run, range(len(jobs)))
+            solutions = [found[k] for k in range(len(jobs))]
         else:
             solutions = parallel(delayed(work)(*job) for job in jobs)
         named = dict(zip(problems, solutions, strict=True))
@@ -131,13 +168,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.fit_status_ = int(bool(short))
         return solutions
 
-    def _is_content(self, solution: Any) -> bool:
+    def _is_content(self, solution: DecisionSolution) -> bool:
         return bool(solution.status.settled)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         kernels = getattr(self, "kernels", None)
         kernel = kernels[0] if isinstance(kernels, list | tuple) and kernels else getattr(self, "kernel", "")
@@ -149,22 +186,32 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 def against_the_rest(data: Dataset) -> dict[str, Dataset]:
-    """The one problem of two classes, or else each class against the rest, by name."""
+    """The one problem of two classes, or else each class against the rest, by name. One class has none."""
     labels = data.classes.tolist()
+    if len(labels) == 1:
+        return {}
     if len(labels) == 2:
         return {f"{labels[1]!r} against {labels[0]!r}": data}
     return {f"{label!r} against the rest": data.replace(y=data.y == label) for label in labels}
 
 
-def rule_of(classes: Array, decisions: Sequence[Any]) -> Rule:
+def rule_for(data: Dataset, solutions: Sequence[DecisionSolution]) -> Rule:
+    """The rule that the solutions of `against_the_rest(data)` make. With none, it is a constant."""
+    decisions = [solution.decision for solution in solutions if solution.decision is not None]
+    return rule_of(data.classes, decisions or [Plane(np.zeros(data.X.shape[1]), MARGIN, data.classes)])
+
+
+def rule_of(classes: Array, decisions: Sequence[Decision]) -> Rule:
     """The rule of each class against the rest. Planes are joined, so that one product serves them all."""
-    if isinstance(decisions[0], Plane):
-        intercepts: Any = np.array([plane.intercept for plane in decisions])
-        decisions = [Plane(np.column_stack([plane.coef for plane in decisions]), intercepts, classes)]
+    if planes := [decision for decision in decisions if isinstance(decision, Plane)]:
+        intercepts: Any = np.array([plane.intercept for plane in planes])  # a `Plane` declares only one
+        decisions = [Plane(np.column_stack([plane.coef for plane in planes]), intercepts, classes)]
     return Rule(classes, tuple(decisions))
 
 
-def kernel_of(kernel: Any, gamma: Any = "scale", degree: int = 3, coef0: float = 0.0) -> Kernel | None:
+def kernel_of(
+    kernel: KernelLike, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
+) -> Kernel | None:
     """The kernel that a name, a term or a function stands for, or None for the linear one."""
     named = {
         "linear": Linear(),
@@ -180,8 +227,10 @@ def kernel_of(kernel: Any, gamma: Any = "scale", degree: int = 3, coef0: float =
     return None if term == Linear() else term
 
 
-def start_from(earlier: Any, **sizes: int) -> Candidate | None:
+def start_from(earlier: DecisionSolution | None, **sizes: int) -> Candidate | None:
     """Those parts of an earlier solution that have the sizes now needed."""
-    parts: dict[str, Any] = {name: getattr(earlier and earlier.point, name, None) for name in sizes}
+    if earlier is None:
+        return None
+    parts = {name: getattr(earlier.point, name) for name in sizes}
     kept = {name: part for name, part in parts.items() if np.shape(part) == (sizes[name],)}
     return Candidate(**kept, intercept=earlier.intercept) if kept else None

@@ -1,23 +1,36 @@
 """Kernel fusion and ordered feature selection as scikit-learn classifiers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, start_from
+from novikov_opt.estimators.base import (
+    Classifier,
+    ClassWeight,
+    KernelLike,
+    against_the_rest,
+    kernel_of,
+    rule_for,
+    start_from,
+)
 from novikov_opt.kernels.standard import RBF, Linear, Polynomial
 from novikov_opt.models.fusion import Fusion
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.optimality.fusion_solution import Band, FusionSolution
 from novikov_opt.solvers.registry import solved
 from novikov_opt.solvers.units import unit_free_prior
-from novikov_opt.terms.graphs import Chain
-from novikov_opt.terms.priors import NormBall
+from novikov_opt.terms.graphs import Chain, Neighbours
+from novikov_opt.terms.priors import NormBall, Prior
+
+_KERNELS = (Linear(), Polynomial(2), RBF())
 
 
 class _FusionClassifier(Classifier):
@@ -27,17 +40,22 @@ class _FusionClassifier(Classifier):
         """The map from a two-class problem to its model."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _count(self) -> int:
+        """How many relevances there are."""
+        raise NotImplementedError
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve each class against the rest. A weight of 2 means the same as the row given twice."""
         sample = self._dataset(X, y, sample_weight)
-        problems = against_the_rest(self._weighted(sample))
-        work = partial(_solve, self._builder(sample), {"tol": self.tol, "time_limit": self.time_limit})
-        solutions = self._solve_all(work, problems)
-        self.relevance_ = np.mean([solution.relevance for solution in solutions], axis=0)
-        self.rule_ = rule_of(self.classes_, [solution.decision for solution in solutions])
+        data = self._weighted(sample)
+        work = partial(_solve, self._builder(sample), self.tol, self.time_limit)
+        solutions = self._solve_all(work, against_the_rest(data))
+        relevances = [solution.relevance for solution in solutions]
+        self.relevance_ = np.mean(relevances, axis=0) if relevances else np.zeros(self._count())
+        self.rule_ = rule_for(data, solutions)
         return self
 
-    def models(self, X: Any, y: Any, sample_weight: Any = None) -> list[Fusion]:
+    def models(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> list[Fusion]:
         """The models that `fit` would solve, to print or to study with `band_stability`."""
         twin = clone(self)
         sample = twin._dataset(X, y, sample_weight)
@@ -65,11 +83,11 @@ class KernelFusionClassifier(_FusionClassifier):
 
     def __init__(
         self,
-        kernels: Any = None,
+        kernels: Sequence[KernelLike] | None = None,
         *,
         C: float = 1.0,
-        prior: Any = None,
-        class_weight: Any = None,
+        prior: Prior | None = None,
+        class_weight: ClassWeight = None,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         time_limit: float | None = None,
@@ -80,8 +98,11 @@ class KernelFusionClassifier(_FusionClassifier):
         self.fit_intercept, self.tol, self.time_limit = fit_intercept, tol, time_limit
         self.warm_start, self.n_jobs = warm_start, n_jobs
 
+    def _count(self) -> int:
+        return len(_KERNELS if self.kernels is None else self.kernels)
+
     def _builder(self, sample: Dataset) -> Callable[[Dataset], Fusion]:
-        given = (Linear(), Polynomial(2), RBF()) if self.kernels is None else self.kernels
+        given = _KERNELS if self.kernels is None else self.kernels
         if not isinstance(given, list | tuple) or not given:
             raise ValueError(f"kernels is a list of one or more kernels, not {given!r}")
         kernels = [(kernel_of(kernel) or Linear()).fitted(sample) for kernel in given]
@@ -117,9 +138,9 @@ class OrderedSelectionClassifier(SelectorMixin, _FusionClassifier):
         C: float = 1.0,
         selectivity: float = 1.0,
         coupling: float = 3.0,
-        graph: Any = None,
-        positions: Any = None,
-        class_weight: Any = None,
+        graph: Neighbours | None = None,
+        positions: ArrayLike | None = None,
+        class_weight: ClassWeight = None,
         tol: float = 1e-6,
         time_limit: float | None = None,
         warm_start: bool = False,
@@ -130,32 +151,41 @@ class OrderedSelectionClassifier(SelectorMixin, _FusionClassifier):
         self.time_limit, self.warm_start, self.n_jobs = time_limit, warm_start, n_jobs
 
     @property
-    def bands_(self) -> dict[Any, list[Any]]:
+    def bands_(self) -> dict[Hashable, list[Band]]:
         """The bands that tell each class from the rest. Of two classes, only the last is listed."""
-        labels = self.classes_.tolist()[-len(self.solutions_) :]
+        labels = self.rule_.classes.tolist()[len(self.rule_.classes) - len(self.solutions_) :]
         return {label: solution.bands for label, solution in zip(labels, self.solutions_, strict=True)}
 
     def _builder(self, sample: Dataset) -> Callable[[Dataset], Fusion]:
         graph = Chain() if self.graph is None else self.graph
         return partial(_ordered, self.C, self.selectivity, self.coupling, graph)
 
+    def _count(self) -> int:
+        return self.n_features_in_
+
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
-        return np.logical_or.reduce([solution.support for solution in self.solutions_])
+        return np.logical_or.reduce([np.zeros(self._count(), bool), *(s.support for s in self.solutions_)])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _ordered(C: float, selectivity: float, coupling: float, graph: Any, data: Dataset) -> Fusion:
+def _ordered(C: float, selectivity: float, coupling: float, graph: Neighbours, data: Dataset) -> Fusion:
     return Fusion(data, C, unit_free_prior(data, C, selectivity, coupling, graph=graph))
 
 
-def _solve(build: Callable[[Dataset], Fusion], options: dict[str, Any], data: Dataset, earlier: Any) -> Any:
+def _solve(
+    build: Callable[[Dataset], Fusion],
+    tol: float,
+    time_limit: float | None,
+    data: Dataset,
+    earlier: FusionSolution | None,
+) -> FusionSolution:
     model, (rows, columns) = build(data), data.X.shape
     start = start_from(
         earlier, coef=rows if model.kernels else columns, multipliers=rows, relevance=model.size
     )
-    return solved(model, start=start, **options)
+    return solved(model, start=start, tol=tol, time_limit=time_limit)

@@ -1,21 +1,27 @@
 """The hierarchical normal classifier of Krasheninnikov, Gdansky and Rysin."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_scalar
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.hierarchy import OPERATIONS
 from novikov_opt.engines.growth import grow
-from novikov_opt.numerics.arrays import Array, dense, equal_rows, positive
+from novikov_opt.estimators.rule import Rule
+from novikov_opt.numerics.arrays import Array, Matrix, dense, equal_rows, positive
 from novikov_opt.numerics.machine import require_memory
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
@@ -50,7 +56,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         self.cutoff_share = cutoff_share
         self.standardise = standardise
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the hierarchies. A weight of 2 means the same as the row given twice."""
         limits = self._limits()
         X, y = validate_data(self, X, y, accept_sparse="csr")
@@ -65,7 +71,11 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
             reason = f"the rows weigh {weights.sum():g} in all, so min_samples_leaf={self.min_samples_leaf}"
             warnings.warn(f"{reason} allows no plane; it counts rows by their weight", stacklevel=2)
         units = _units(X, weights) if self.standardise else np.ones(X.shape[1])
-        self.hierarchies_ = [grow(X, labels == k, weights, units, **limits) for k in range(len(classes))]
+        trees = [grow(X, labels == k, weights, units, **limits) for k in range(len(classes))]
+        # Far from the data all trees reach the same lowest score, so a class with no point goes under that.
+        self.hierarchies_ = [
+            tree if k in labels else replace(tree, scores=2 * tree.scores) for k, tree in enumerate(trees)
+        ]
         self.classes_ = classes
         return self
 
@@ -78,19 +88,21 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"cutoff_share must be from 0 to 1, not {share}")
         return {"depth": self.max_depth or np.inf, "least": float(least if least > 1 else 0), "share": share}
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         """How deep each row lies in each class's region, negative outside it. Two classes give one score."""
-        check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", dtype=float, order="C", reset=False)
-        scores = [hierarchy.decision_function(X) for hierarchy in self.hierarchies_]
-        return (scores[1] - scores[0]) / 2 if len(scores) == 2 else np.column_stack(scores)
+        rows = self._rows(X)
+        return Rule(self.classes_, tuple(self.hierarchies_)).decision_function(rows)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """The label of each row."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+        rows = self._rows(X)
+        return Rule(self.classes_, tuple(self.hierarchies_)).predict(rows)
 
-    def planes(self) -> Any:
+    def _rows(self, X: Matrix) -> Matrix:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", dtype=float, order="C", reset=False)
+
+    def planes(self) -> "DataFrame":
         """A data frame of each class's planes, layer by layer.
 
         A row x goes `above` if coef·x + intercept ≥ 0, and otherwise `below`: to a later plane of the same
@@ -117,7 +129,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
             tables.append(pd.DataFrame(columns))
         return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.engines.corrections import State
-from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of
+from novikov_opt.estimators.base import Classifier, KernelLike, against_the_rest, kernel_of, rule_for, rule_of
+from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.separation import Separation
-from novikov_opt.solvers.methods.perceptron import Perceptron
+from novikov_opt.numerics.arrays import Matrix
+from novikov_opt.optimality.separation_solution import SeparationSolution
+from novikov_opt.optimality.solution import DecisionSolution
+from novikov_opt.solvers.methods.perceptron import Perceptron, _Progress
 from novikov_opt.solvers.registry import solved
 from novikov_opt.solvers.stream import PerceptronStream
 
@@ -39,13 +44,13 @@ class PerceptronClassifier(Classifier):
     def __init__(
         self,
         *,
-        kernel: Any = "linear",
-        order: Any = "shuffled",
-        answer: Any = "auto",
+        kernel: KernelLike = "linear",
+        order: Literal["shuffled", "cyclic", "greedy"] = "shuffled",
+        answer: Literal["auto", "averaged", "last", "pocket", "best"] = "auto",
         passes: int = 200,
         budget: int | None = None,
         fit_intercept: bool = True,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         time_limit: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -54,25 +59,26 @@ class PerceptronClassifier(Classifier):
         self.fit_intercept, self.random_state, self.time_limit = fit_intercept, random_state, time_limit
         self.warm_start, self.n_jobs = warm_start, n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Show the rows until a pass needs no correction, or the passes run out."""
         data = self._weighted(self._dataset(X, y))
         kernel, auto = kernel_of(self.kernel), self.answer == "auto"
         kernel = kernel and kernel.fitted(data)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        solver = Perceptron(self.order, self.budget, "averaged" if auto else self.answer, self.passes, seed)
+        answer = "averaged" if self.answer == "auto" else self.answer
+        solver = Perceptron(self.order, self.budget, answer, self.passes, seed)
         models = {
             name: Separation(part, kernel, self.fit_intercept)
             for name, part in against_the_rest(data).items()
         }
         solutions = self._solve_all(partial(_solve, solver, auto, self.time_limit), models)
-        self.rule_ = rule_of(self.classes_, [solution.decision for solution in solutions])
+        self.rule_ = rule_for(data, solutions)
         self._stream: PerceptronStream | None = None
         if not (kernel and kernel.precomputed):
             self._stream = _Resumed(data, kernel, self.fit_intercept, [s.details["state"] for s in solutions])
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Matrix, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Show these rows once, in order, going on from any earlier `fit` or `partial_fit`.
 
         The answer is the averaged plane, unless `answer` is "last". A stream has no model, so `solutions_`
@@ -94,14 +100,14 @@ class PerceptronClassifier(Classifier):
         self.rule_ = rule_of(self.classes_, stream.decisions(averaged=self.answer != "last"))
         return self
 
-    def _is_content(self, solution: Any) -> bool:
+    def _is_content(self, solution: DecisionSolution) -> bool:
         return bool(solution.details["separated"])
 
 
 class _Resumed(PerceptronStream):
     """A stream that takes over from the runs of a fit."""
 
-    def __init__(self, data: Dataset, kernel: Any, intercept: bool, runs: list[Any]) -> None:
+    def __init__(self, data: Dataset, kernel: Kernel | None, intercept: bool, runs: list[_Progress]) -> None:
         super().__init__(data.classes, kernel, intercept=intercept)
         self._columns = data.X.shape[1]
         for run in runs:
@@ -112,7 +118,13 @@ class _Resumed(PerceptronStream):
             self._vectors.append(data.X[corrected if kernel else []])
 
 
-def _solve(solver: Perceptron, auto: bool, time_limit: float | None, model: Separation, earlier: Any) -> Any:
+def _solve(
+    solver: Perceptron,
+    auto: bool,
+    time_limit: float | None,
+    model: Separation,
+    earlier: SeparationSolution | None,
+) -> SeparationSolution:
     solution = solved(model, solver=solver, time_limit=time_limit, start=earlier)
     if auto and not solution.details["separated"] and solution.details["passes"]:
         # The average can still be wrong where the last plane is right.

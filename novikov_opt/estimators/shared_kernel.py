@@ -1,27 +1,28 @@
 """One kernel matrix for all the pairs of classes, so that no pair copies or prepares its rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.blocks import Blocks
 from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.optimality.svm_solution import SVMSolution
 
 
 class SharedKernel(Kernel):
     """A fitted kernel on the rows of X. Its own data are one column, of those rows' numbers."""
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        self.kernel, self.X, self._prepared = kernel, X, dict[Any, Blocks]()
+        self.kernel, self.X, self._prepared = kernel, X, dict[DTypeLike, Blocks]()
         self._diagonal = kernel.diagonal(X)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["SharedKernel"], tuple[Kernel, Matrix]]:
         return SharedKernel, (self.kernel, self.X)  # a worker prepares its own blocks
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         if dtype not in self._prepared:
             self._prepared[dtype] = self.kernel.blocks(self.X, self.kernel.points(self.X), dtype)
         block, left, right = self._prepared[dtype], _numbers(A), _numbers(B)
@@ -33,9 +34,9 @@ class SharedKernel(Kernel):
     def is_cheap(self, X: Matrix) -> bool:
         return self.kernel.is_cheap(self.X)
 
-    def in_real_terms(self, solution: Any) -> Any:
+    def in_real_terms(self, solution: SVMSolution) -> SVMSolution:
         """The solution, with a decision that takes real rows."""
-        if (own := solution.decision) is None:
+        if not isinstance(own := solution.decision, Expansion):
             return solution
         vectors = self.kernel.points(self.X)[_numbers(own.vectors)]
         decision = Expansion(self.kernel, vectors, own.coef, own.intercept, own.classes, self.X.shape[1])

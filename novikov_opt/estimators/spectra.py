@@ -1,9 +1,10 @@
 """Preprocessing of spectra. Each row is treated on its own, and the columns keep their order and names."""
 
 from math import factorial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,12 +22,12 @@ def normal_variate(X: Array) -> Array:
 class SNV(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """The standard normal variate: each spectrum is brought to mean 0 and standard deviation 1."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Note the columns. Nothing is learnt."""
         validate_data(self, X, ensure_min_features=2)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The normalised spectra."""
         check_is_fitted(self)
         return normal_variate(validate_data(self, X, reset=False, dtype=np.float64))
@@ -36,7 +37,8 @@ class SavitzkyGolay(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Smooth or differentiate each spectrum by a polynomial fitted to a window around each point.
 
     The windows and the fits follow the features' positions, which may be uneven and in any order. The unit
-    of a derivative is the median step, so on an even axis this is SciPy's `savgol_filter`.
+    of a derivative is the median step, so on an even, ascending axis this is SciPy's `savgol_filter`. A
+    derivative is by position, so on a descending axis an odd one has the opposite sign to SciPy's.
 
     Args:
         window: The odd number of points in a window. At the ends, the first or last window serves.
@@ -48,10 +50,12 @@ class SavitzkyGolay(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         matrix_: The sparse matrix by which rows are multiplied.
     """
 
-    def __init__(self, window: int = 11, degree: int = 2, derivative: int = 0, positions: Any = None) -> None:
+    def __init__(
+        self, window: int = 11, degree: int = 2, derivative: int = 0, positions: ArrayLike | None = None
+    ) -> None:
         self.window, self.degree, self.derivative, self.positions = window, degree, derivative, positions
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Work out the filter for these columns. Nothing is learnt from their values."""
         size, names = validate_data(self, X).shape[1], getattr(X, "columns", None)
         for name in ("window", "degree", "derivative"):
@@ -69,7 +73,7 @@ class SavitzkyGolay(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.matrix_ = _filter(axis, int(self.window), int(self.degree), int(self.derivative))
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The filtered spectra."""
         check_is_fitted(self)
         return validate_data(self, X, reset=False, dtype=np.float64) @ self.matrix_

@@ -1,22 +1,44 @@
 """The support vector machine as a scikit-learn classifier."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.estimators.base import Classifier, against_the_rest, kernel_of, rule_of, start_from
+from novikov_opt.decisions.plane import Plane
+from novikov_opt.estimators.base import (
+    MARGIN,
+    Classifier,
+    ClassWeight,
+    KernelLike,
+    against_the_rest,
+    kernel_of,
+    rule_for,
+    start_from,
+)
 from novikov_opt.estimators.rule import PairExpansions, Rule
 from novikov_opt.estimators.shared_kernel import SharedKernel
 from novikov_opt.models.svm import SVM
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.optimality.svm_solution import SVMSolution
+from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solved
-from novikov_opt.terms.losses import CustomLoss, Hinge
-from novikov_opt.terms.penalties import Ridge
+from novikov_opt.terms.losses import CustomLoss, Hinge, Loss
+from novikov_opt.terms.penalties import Penalty, Ridge
 
+if TYPE_CHECKING:
+    from cvxpy import Constraint, Variable
+
+_Problem: TypeAlias = tuple[
+    Dataset, Array | None, SharedKernel | None
+]  # the data, a pair's rows, their kernel
+
+_NO_PAIRS = "decision_function_shape='ovo' needs a fit of the pairs; fit with multi_class='ovo' or 'auto'"
 _TINY = 500  # rows up to which a pair is mostly Python, which threads only slow
 _SMALL = 5000  # rows up to which whole pairs keep the cores busier than one pair's kernel does
 
@@ -42,7 +64,7 @@ class SVMClassifier(Classifier):
         fit_intercept: Whether there is a b.
         positions: Where each feature lies on its axis; by default read from a data frame's column names.
         multi_class: "ovo" for a vote among pairs, "ovr" for each class against the rest, or "auto" for
-            "ovr" with the linear kernel and "ovo" with any other.
+            "ovo", except with the linear kernel when the scores of pairs are not asked for.
         decision_function_shape: "ovo" for the score of each pair, in place of one for each class.
         break_ties: Whether a tied vote goes by the scores, and not to the first class.
         solver: A solver's name, or a solver.
@@ -56,20 +78,20 @@ class SVMClassifier(Classifier):
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
-        class_weight: Any = None,
-        loss: Any = None,
-        penalty: Any = None,
-        constraints: Any = None,
+        class_weight: ClassWeight = None,
+        loss: Loss | None = None,
+        penalty: Penalty | None = None,
+        constraints: Callable[["Variable", "Variable"], Sequence["Constraint"]] | None = None,
         fit_intercept: bool = True,
-        positions: Any = None,
+        positions: ArrayLike | None = None,
         multi_class: str = "auto",
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        solver: Any = "auto",
+        solver: str | Solver = "auto",
         tol: float = 1e-6,
         time_limit: float | None = None,
         warm_start: bool = False,
@@ -83,7 +105,7 @@ class SVMClassifier(Classifier):
         self.solver, self.tol, self.time_limit = solver, tol, time_limit
         self.warm_start, self.n_jobs = warm_start, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve each two-class problem. A weight of 2 means the same as the row given twice."""
         kernel = kernel_of(self.kernel, self.gamma, self.degree, self.coef0)
         if kernel and (self.penalty not in (None, Ridge()) or self.constraints is not None):
@@ -109,21 +131,26 @@ class SVMClassifier(Classifier):
             "intercept": self.fit_intercept,
         }
         work = partial(_solve, terms, {"solver": self.solver, "tol": self.tol, "time_limit": self.time_limit})
-        members = [data.y == label for label in self.classes_]
-        pairwise = self.multi_class == "ovo" or (self.multi_class == "auto" and kernel)
+        members, by_pair = [data.y == label for label in data.classes], self._scores_pairs()
+        pairwise = self.multi_class == "ovo" or (self.multi_class == "auto" and (kernel or by_pair))
+        if by_pair and not pairwise:
+            raise ValueError(_NO_PAIRS)
         if pairwise and len(members) > 2:
             self._fit_pairs(work, data, members)
         else:
             problems = against_the_rest(data)
             solutions = self._solve_all(work, {name: (part, None, None) for name, part in problems.items()})
             parts = zip(solutions, problems.values(), strict=True)
-            self._keep_support(np.array([self._signed(s, part.signs) for s, part in parts]), data, members)
-            self.rule_ = rule_of(self.classes_, [solution.decision for solution in solutions])
+            coef = np.reshape([self._signed(s, part.signs) for s, part in parts], (len(problems), len(data)))
+            self._keep_support(coef, data, members)
+            self.rule_ = rule_for(data, solutions)
         self.shape_fit_ = data.X.shape
         return self
 
-    def _fit_pairs(self, work: Any, data: Dataset, members: list[Array]) -> None:
-        labels, kernel = self.classes_.tolist(), self.kernel_
+    def _fit_pairs(
+        self, work: Callable[[_Problem, SVMSolution | None], SVMSolution], data: Dataset, members: list[Array]
+    ) -> None:
+        labels, kernel = data.classes.tolist(), self.kernel_
         pairs = {
             (i, j): np.flatnonzero(members[i] | members[j]) for i, j in combinations(range(len(labels)), 2)
         }
@@ -142,18 +169,18 @@ class SVMClassifier(Classifier):
             is_last = members[j][rows]
             coef[np.where(is_last, i, j - 1), rows] -= self._signed(solution, 2.0 * is_last - 1)
         self._keep_support(coef, data, members)
-        intercepts: Any = -np.array([solution.decision.intercept for solution in solutions])
+        intercepts: Any = -rule_for(data, solutions).intercepts  # a `Plane` declares only one
+        decision: Plane | PairExpansions
         if kernel is None:
-            planes = rule_of(self.classes_, [solution.decision for solution in solutions]).decisions[0]
-            decision = replace(planes, coef=-planes.coef, intercept=intercepts)
+            decision = Plane(-np.column_stack([s.coef for s in solutions]), intercepts, data.classes)
         else:
             vectors = kernel.points(data.X)[self.support_] if kernel.precomputed else self.support_vectors_
             decision = PairExpansions(
                 kernel, vectors, self.n_support_, self.dual_coef_, intercepts, data.X.shape[1]
             )
-        self.rule_ = Rule(self.classes_, (decision,), voting=True, break_ties=bool(self.break_ties))
+        self.rule_ = Rule(data.classes, (decision,), voting=True, break_ties=bool(self.break_ties))
 
-    def _signed(self, solution: Any, signs: Array) -> Array:
+    def _signed(self, solution: SVMSolution, signs: Array) -> Array:
         """gλ for each of a problem's rows."""
         if self.kernel_:
             return solution.coef
@@ -167,19 +194,32 @@ class SVMClassifier(Classifier):
         precomputed = self.kernel_ and self.kernel_.precomputed
         self.support_vectors_ = np.empty((0, 0)) if precomputed else data.X[self.support_]
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         """A score for each row; with more than two classes, a column for each class or for each pair."""
-        rows = self._rows(X)
-        if self.rule_.voting and self.decision_function_shape == "ovo":
-            return self.rule_.scores(rows)
-        return self.rule_.decision_function(rows)
+        check_is_fitted(self)
+        if not self._scores_pairs():
+            return super().decision_function(X)
+        rows, rule, seen = self._rows(X), self.rule_, self._seen()
+        if len(rule.classes) > 2 and not rule.voting:
+            raise ValueError(_NO_PAIRS)
+        scores = rule.scores(rows) if rule.voting else -rule.scores(rows)
+        if seen.all():
+            return scores
+        # A class with no weight loses to each that has some.
+        first, second = (seen[side] for side in np.triu_indices(len(seen), 1))
+        padded = np.tile(MARGIN * first - MARGIN * second, (len(scores), 1))
+        padded[:, first & second] = scores
+        return padded
+
+    def _scores_pairs(self) -> bool:
+        return self.decision_function_shape == "ovo" and len(self.classes_) > 2
 
 
 def _solve(
-    terms: dict[str, Any], options: dict[str, Any], problem: tuple[Dataset, Any, Any], earlier: Any
-) -> Any:
+    terms: dict[str, Any], options: dict[str, Any], problem: _Problem, earlier: SVMSolution | None
+) -> SVMSolution:
     data, rows, shared = problem
-    if shared:
+    if shared and rows is not None:
         data, terms = Dataset(rows[:, None], data.y[rows], data.weights[rows]), terms | {"kernel": shared}
     elif rows is not None:
         data, kernel = data.take(rows), terms["kernel"]
