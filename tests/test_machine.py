@@ -126,6 +126,31 @@ def test_a_child_solves_wherever_another_thread_was_at_the_fork(place, tmp_path)
     assert done.stdout == "optimal True\n", done.stderr
 
 
+FORKING_OFTEN = """
+import os, threading, time
+import novikov_opt as no
+
+def solve():
+    while not done.is_set():
+        statuses.add(str(no.solve(no.SVM(data)).status))
+
+data, done, statuses = no.generate.blobs(4000, 300), threading.Event(), set()
+(thread := threading.Thread(target=solve)).start()
+for _ in range(20):
+    time.sleep(0.02)
+    os.waitpid(os.fork() or os._exit(0), 0)
+done.set()
+thread.join()
+print(*statuses)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_forks_pass_a_solve_that_uses_blas_on_all_its_threads():
+    done = subprocess.run([sys.executable, "-c", FORKING_OFTEN], capture_output=True, text=True, timeout=180)
+    assert done.stdout == "optimal\n", done.stderr
+
+
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("root", ["/", "/jobs"])
 @pytest.mark.parametrize(("own", "parent", "free"), [(50, None, 35), (None, 60, 25), (50, 90, 35)])

@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FEW_FLOATS = 4e6  # up to this, asking how much memory is free costs more than it guards
-_POLL_SECONDS = 0.2  # between looks at another thread or process
-_IMPORT_SECONDS = 30.0  # the longest that a fork waits for an import, which might be waiting for the fork
+_WATCH_SECONDS = 0.2  # between looks at whether a worker's caller still lives
+_FORK_SECONDS = 30.0  # the longest that a fork waits for other threads, which might be waiting for it
+_FORK_POLL_SECONDS = 0.005
 _OURS = __name__.partition(".")[0] + "."
+_ONLY_WAITING = (".machine", ".worker")  # our modules in which a thread waits, and computes nothing
 _PROCESS = Path("/proc/self")
 # By file system: a control group's files for its limit and its use, and the prefix of its totals in memory.stat.
 _GROUP_FILES = {
@@ -134,29 +136,54 @@ def own_threads() -> Iterator[int]:
 
 
 def _before_fork() -> None:
-    """Let other threads leave our imports, Numba's compiler and the lease, whose locks a child would inherit."""
-    deadline = time.monotonic() + _IMPORT_SECONDS
+    """Let other threads' solves leave whatever would hang the fork or the child, and keep them out of it."""
+    deadline = time.monotonic() + _FORK_SECONDS
     while True:
+        _inside.held = held = ExitStack()
         compiler = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
-        _inside.locks = ExitStack()
         for lock in filter(None, (compiler, _Lease.lock)):
-            _inside.locks.enter_context(lock)
-        others = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
-        if not any(map(_imports_for_us, others)) or time.monotonic() > deadline:
+            held.enter_context(lock)
+        # OpenBLAS hangs a fork that comes during a call on several threads. Begin no more, and wait for those.
+        if any(name.startswith(_OURS) for frame in _other_threads() for name in _modules(frame)):
+            held.enter_context(own_threads())
+            calls = _native_calls()
+            while calls and time.monotonic() < deadline:
+                time.sleep(_FORK_POLL_SECONDS)
+                calls &= _native_calls()
+        if not any(map(_imports_for_us, _other_threads())) or time.monotonic() > deadline:
             return
-        _inside.locks.close()
-        time.sleep(_POLL_SECONDS)
+        held.close()  # the import may need these locks
+        time.sleep(_FORK_POLL_SECONDS)
+
+
+def _other_threads() -> list[FrameType]:
+    """The innermost frame of each."""
+    return [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
+
+
+def _modules(frame: FrameType) -> list[str]:
+    """The module of a frame, and then those of its callers."""
+    return [str(caller.f_globals.get("__name__")) for caller, _ in walk_stack(frame)]
+
+
+def _native_calls() -> set[tuple[FrameType, int]]:
+    """The place of each other thread that may be in BLAS."""
+    places = ((frame, _modules(frame)[0]) for frame in _other_threads())
+    return {
+        (frame, frame.f_lasti)
+        for frame, module in places
+        if module.startswith((_OURS, "numpy.", "scipy.")) and not module.endswith(_ONLY_WAITING)
+    }
 
 
 def _imports_for_us(frame: FrameType) -> bool:
-    """Whether a thread is within an import that this package's code began."""
-    modules = (str(caller.f_globals.get("__name__")) for caller, _ in walk_stack(frame))
-    importers = dropwhile(lambda name: name != "importlib._bootstrap", modules)
+    """Whether a thread is within an import that this package's code began, and so holds a module's lock."""
+    importers = dropwhile(lambda name: name != "importlib._bootstrap", _modules(frame))
     return any(name.startswith(_OURS) for name in importers)
 
 
 def _after_fork() -> None:
-    _inside.locks.close()
+    _inside.held.close()
 
 
 def _in_child() -> None:
@@ -219,7 +246,7 @@ def end_with(caller: int) -> None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(caller)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(_POLL_SECONDS)
+                time.sleep(_WATCH_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
