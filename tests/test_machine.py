@@ -16,7 +16,8 @@ MB = 10**6
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
 
 @pytest.fixture
@@ -50,6 +51,11 @@ def test_a_lease_nests_and_keeps_to_the_callers_limit(threads):
     with threadpool_limits(1), own_threads() as cores:
         assert cores == 1
     assert blas_threads() == threads
+
+
+def test_importing_scs_first_costs_no_cores(threads):
+    code = "import scs, novikov_opt.numerics.machine as m\nwith m.own_threads() as cores: print(cores)"
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == min(threads)
 
 
 def test_a_fit_on_threads_gives_blas_back(threads):

@@ -95,7 +95,10 @@ def _blas() -> tuple[list["LibController"], AbstractContextManager[object]]:
     from threadpoolctl import ThreadpoolController
 
     loaded = ThreadpoolController()
-    return loaded.select(user_api="blas").lib_controllers, loaded.select(user_api=[]).limit()
+    libraries = loaded.select(user_api="blas").lib_controllers
+    # SCS may bring a BLAS built without threads, whose count of one is nobody's limit.
+    threaded = [library for library in libraries if getattr(library, "threading_layer", "") != "disabled"]
+    return threaded or libraries, loaded.select(user_api=[]).limit()
 
 
 class _Lease:
