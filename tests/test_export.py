@@ -10,8 +10,9 @@ DATA = no.generate.blobs(40, 3)
 
 @pytest.mark.parametrize("form", ["gram", "factored"])
 def test_a_narrow_rbf_dual_is_written_and_solved_outside(form, tmp_path):
-    model = no.SVM(DATA, kernel=no.RBF(30.0)).dual(form)
+    model = no.SVM(DATA, kernel=no.RBF(10.0)).dual(form)
     qp = no.export_qp(model)
+    assert np.abs(np.append(qp.A.data, qp.P.data)).min() < 1e-12
     qp.write_mps(tmp_path / "dual.mps")
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)
