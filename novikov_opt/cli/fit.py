@@ -1,5 +1,6 @@
 """`novikov-opt fit`: from a file to a validated, saved classifier."""
 
+import os
 import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from novikov_opt.cli.predict import error_text, score
 from novikov_opt.numerics.arrays import dense, equal_rows
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.progress import bars
+from novikov_opt.storage.archive import holds_classifier
 from novikov_opt.studies.validation import fitted, tune, validate
 
 _MANY_ROWS = 2000  # from here on, one held-out fold is enough to score the tuning
@@ -25,6 +27,7 @@ _ROUGH = 1e-3  # a gap that is close enough to rank candidates
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", help="the training data")
     parser.add_argument("-o", "--output", metavar="FILE", help="save the classifier here")
+    parser.add_argument("--force", action="store_true", help="let -o replace a file that is no classifier")
     recipe.add_arguments(parser)
     option = parser.add_argument_group("tuning and validation").add_argument
     option("--tune", action="store_true", help="choose the method's main parameters by cross-validation")
@@ -61,6 +64,9 @@ def run(arguments: Namespace) -> int:
     if arguments.output:
         inputs = arguments.file, arguments.labels, arguments.test, arguments.test_labels
         output.require_writable(arguments.output, *inputs)
+        taken = os.path.isfile(arguments.output) and os.path.getsize(arguments.output)
+        if taken and not (arguments.force or holds_classifier(arguments.output)):
+            raise ValueError(f"{arguments.output} is not a saved classifier; pass --force to replace it")
     reading = options.read(arguments)
     whole = reading.dataset()
     data = options.chosen_classes(arguments, whole)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from typing import Any
@@ -10,9 +11,13 @@ import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import options, output
+from novikov_opt.data.writing import atomically
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.folds import error_interval, units_of
 from novikov_opt.studies.tables import printable
+
+# A spreadsheet runs text that opens with a sign, unless it is a plain number or has nothing but signs.
+_FORMULA = re.compile(r"\s*(?![-+]\d+([.,]\d+)?\Z|[-+=@/]+\Z)[-+=@]")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -84,13 +89,8 @@ def error_text(scored: Mapping[str, Any]) -> str:
 
 
 def _write(path: str, columns: dict[str, list[Any]]) -> None:
-    from novikov_opt.storage.archive import atomically
-
-    def inert(cell: Any) -> Any:
-        """A spreadsheet would run text that opens like a formula."""
-        return (
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-        )
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     text = io.StringIO()
     cells = ([name, *map(inert, values)] for name, values in columns.items())

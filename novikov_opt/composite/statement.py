@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from novikov_opt.composite.spelling import spelt
+
 _SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₊₋ᵢⱼₖₚₜ", "⁰¹²⁻ᵀᵖ"
 _PLAIN = str.maketrans(_SUBSCRIPTS + _SUPERSCRIPTS, "012+-ijkpt" + "012-Tp")
 _NAMES = (
@@ -36,7 +38,7 @@ class Statement:
         lines = [*self.lines, *labelled("where", self.notes)]
         width = max(len(label) for label, _ in lines)
         text = [self.title, *(f"  {label:<{width}}  {line}" for label, line in lines)]
-        return "\n".join(map(one_line, text))
+        return spelt("\n".join(map(one_line, text)))
 
     __repr__ = __str__
 

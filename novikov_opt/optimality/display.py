@@ -2,6 +2,7 @@
 
 from html import escape
 
+from novikov_opt.composite.spelling import spelt
 from novikov_opt.composite.statement import one_line
 
 
@@ -11,7 +12,7 @@ class Tabular:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        rows = self.summary()
+        rows = {spelt(name): spelt(value) for name, value in self.summary().items()}
         width = max(map(len, rows))
         lines = [type(self).__name__, *(f"  {name:<{width}}  {value}" for name, value in rows.items())]
         return "\n".join(map(one_line, lines))

@@ -1,20 +1,18 @@
 """The file: a ZIP archive of one JSON document and its arrays."""
 
 import json
-import os
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from os import PathLike
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from novikov_opt.data.writing import atomically
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.storage.codec import decode, encode
 from novikov_opt.storage.saved import SavedClassifier
@@ -83,30 +81,18 @@ def load_classifier(path: str | PathLike[str]) -> SavedClassifier:
     return saved
 
 
+def holds_classifier(path: str | PathLike[str]) -> bool:
+    """Whether a file is a saved classifier, of any version."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return DOCUMENT in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
 @contextmanager
 def _refusing(message: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # damage can surface as nearly anything
         raise ValueError(f"{message} ({type(error).__name__}: {error})") from error
-
-
-@contextmanager
-def atomically(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file to write, which takes the place of `path` only once it is complete."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"{path} cannot be written, as there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"{path} cannot be replaced, as it is not a plain file")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

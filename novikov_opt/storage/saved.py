@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -52,6 +53,8 @@ class SavedClassifier(Tabular):
         check_is_fitted(last)
         kept, names = tuple(map(step_of, steps)), getattr(stages[0], "feature_names_in_", None)
         solved = isinstance(last, Classifier)
+        if names is None and solved and not steps:  # scikit-learn keeps names only if they are strings
+            names = last.solutions_[0].feature_names
         return SavedClassifier(
             type(last).__name__,
             stages[0].n_features_in_,
@@ -76,6 +79,12 @@ class SavedClassifier(Tabular):
         return self.rule.predict(self._prepared(X))
 
     def _prepared(self, X: Any) -> Matrix:
+        names = list(getattr(X, "columns", ()))
+        if not self.feature_names and all(isinstance(name, Real) for name in names) and names != sorted(names):
+            raise ValueError(
+                "X has numbered columns that are out of order, and the classifier has no names to match "
+                "them with; save it with feature_names=, or pass X.to_numpy() in the training's order"
+            )
         rows = checked_matrix(by_name(X, self.feature_names), self.columns)
         for step in self.steps:
             rows = step(rows)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from novikov_opt.composite.statement import labelled
+from novikov_opt.data.writing import atomically
 from novikov_opt.studies import layout
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.solvers import bounds, profiles
@@ -65,7 +66,8 @@ def environment() -> dict[str, str]:
 def write_report(comparison: Any, path: str | PathLike[str], about: str = "") -> None:
     style.pyplot()  # says what to install
     page = _HEAD + "\n".join(_body(comparison, about)) + "\n</html>\n"
-    Path(path).write_text(page, encoding="utf-8")
+    with atomically(path) as file:
+        file.write(page.encode())
 
 
 def _body(comparison: Any, about: str) -> Iterator[str]:

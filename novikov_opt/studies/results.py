@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from novikov_opt.composite.spelling import spelt
 from novikov_opt.models.base import Model
 from novikov_opt.numerics.arrays import positive
 from novikov_opt.studies import layout
@@ -147,7 +148,7 @@ class Comparison:
 
     def table(self, timings: bool = False) -> str:
         """The tables as text. `timings` adds the times for building, solving and certifying."""
-        return layout.as_text(layout.sections(self, timings))
+        return spelt(layout.as_text(layout.sections(self, timings)))
 
     def report(self, path: str | PathLike[str], about: str = "") -> None:
         """Write one self-contained page, which needs Matplotlib. `about` is text to open it with."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
+from novikov_opt.composite.spelling import spelt
+
 _NUMBER = re.compile(r"[-+−>]?([\d.,]+(e[-+]?\d+)?|inf|∞)[%×]?\*?|-?")
 
 
@@ -28,6 +30,7 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     from rich.cells import cell_len
 
     cells, numeric = _cells(header, rows)
+    cells = [list(map(spelt, row)) for row in cells]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
 
