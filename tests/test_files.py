@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+from string import ascii_letters
 
 import numpy as np
 import pandas as pd
@@ -134,8 +135,14 @@ def test_wavelengths_over_rising_counts_are_no_sample(write):
 
 def test_spellings_of_one_class_are_joined_or_reported(write):
     assert read_dataset(write("a,class\n1,é\n2,e\u0301 \n3,b\n")).y.tolist() == ["é", "é", "b"]
-    with pytest.warns(UserWarning, match="almost alike: Feed, feed"):
-        read_dataset(write("a,class\n1,Feed\n2,feed\n"))
+    with pytest.warns(UserWarning, match="one class: dry feed and Dry Feed"):
+        data = read_dataset(write("a,class\n1,Dry Feed\n2,dry  feed\n3,dry\xa0feed\n4,hay\n"))
+    assert data.y.tolist() == ["dry feed"] * 3 + ["hay"]
+    for labels in (["AA", "Aa", "aa"], list(ascii_letters)):
+        with pytest.warns(UserWarning, match="two classes"):
+            assert (
+                read_dataset(write("a,class\n" + "".join(f"0.5,{y}\n" for y in labels))).y.tolist() == labels
+            )
 
 
 def test_labels_in_a_second_file_follow_the_identifier_or_the_order(write):

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -191,3 +192,56 @@ def test_tuning_keeps_the_classes_balanced(run):
     write("f.csv", *X[:400].T, 1 * y[:400], header="a,b,class")
     assert run("fit f.csv --balanced --kernel rbf --try C=1,1000 --try gamma=0.1,8 -o m")[0] == 0
     assert no.load_classifier("m").predict(X[400:])[y[400:]].mean() > 0.6
+
+
+@pytest.mark.parametrize("labels", [("01", "1"), ("x²", "x2"), ("1.1", "1.10"), ("+", "-"), ("-1a", "-2")])
+def test_labels_are_predicted_as_typed(run, labels):
+    typed = np.array(labels)[Y].tolist()
+    Path("f.csv").write_text(
+        "a,class\n" + "".join(f"{a},{y}\n" for a, y in zip(A, typed, strict=True)), "utf-8"
+    )
+    assert run("fit f.csv -o m")[0] == 0
+    _, out, error = run("predict m f.csv")
+    assert out.split() == typed and "error 0.00%" in error
+    run("predict m f.csv -o out.csv")
+    assert Path("out.csv").read_text("utf-8").split()[1:] == [y.replace("-1a", "'-1a") for y in typed]
+
+
+def test_a_test_file_may_spell_its_labels_in_another_case(run):
+    write("f.csv", A, np.where(Y, "Yes", "No"), header="a,class")
+    write("t.csv", A + 0.01, np.where(Y, "YES", "no"), header="a,class")
+    assert run("fit f.csv --test t.csv --json")[1]["test"]["error"] == 0
+
+
+def test_predict_remembers_that_samples_stand_in_columns(run):
+    write("f.csv", *zip(Y, A, B, strict=True))
+    write("new.csv", *zip(A[:2], B[:2], strict=True))
+    write("rows.csv", A, B)
+    assert run("fit f.csv --samples-in-columns -o m")[0] == 0
+    assert run("predict m new.csv --json")[1]["predictions"] == [0, 1]
+    assert "one sample a column" in run("predict m rows.csv")[2]
+    assert run("predict m rows.csv --no-samples-in-columns --json")[1]["predictions"] == Y.tolist()
+
+
+def test_fit_replaces_only_a_classifier_unless_forced(run):
+    before = Path("test.csv").read_bytes()
+    code, _, error = run("fit train.csv -o test.csv")
+    assert code == 2 and "--force" in error and Path("test.csv").read_bytes() == before
+    assert run("fit train.csv -o test.csv --force")[0] == run("fit train.csv -o test.csv")[0] == 0
+    assert no.load_classifier("test.csv").columns == 4
+
+
+def test_a_precomputed_kernel_in_libsvms_form_agrees_with_svc(run):
+    X, y = load_iris(return_X_y=True)
+    K, order = X @ X[::2].T, np.random.default_rng(0).permutation(75)
+    dump_svmlight_file(np.c_[order + 1, K[::2][order]], y[::2][order], "train.svm")
+    dump_svmlight_file(np.c_[np.ones(75), K[1::2]], y[1::2], "test.svm")
+    assert run("fit train.svm --kernel precomputed -o m")[0] == 0
+    expected = SVC(kernel="linear", tol=1e-9).fit(X[::2], y[::2]).predict(X[1::2])
+    assert run("predict m test.svm --json")[1]["predictions"] == expected.tolist()
+
+
+def test_arff_weights_reach_the_fit(run):
+    Path("f.arff").write_text("@attribute x real\n@attribute c {a,b}\n@data\n0,a\n1,a\n1,a\n1,b,{5}\n2,b\n")
+    assert run("fit f.arff -C 100 -o m --json")[1]["training_error"] == pytest.approx(2 / 9)
+    assert no.load_classifier("m").predict([[1.0]]).tolist() == ["b"]

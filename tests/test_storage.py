@@ -166,3 +166,23 @@ def test_damage_is_refused_or_harmless(tmp_path, seed, cut):
 def test_other_files_are_refused(change, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         no.load_classifier(rewritten(FIXTURES / "svm-v1.nvk", tmp_path / "a", change))
+
+
+@pytest.mark.parametrize("names", [range(5), range(908, 898, -2)])
+def test_numbered_columns_are_matched_by_name(names, tmp_path):
+    frame = pd.DataFrame(X, columns=names)
+    fitted = ours.SVMClassifier(kernel="linear").fit(frame, Y)
+    no.save_classifier(fitted, tmp_path / "a")
+    scores = no.load_classifier(tmp_path / "a").decision_function(frame.iloc[:, ::-1])
+    assert_array_equal(scores, fitted.decision_function(frame))
+
+
+def test_numbered_columns_out_of_order_need_saved_names(tmp_path):
+    frame = pd.DataFrame(X)
+    fitted = make_pipeline(scalers.StandardScaler(), ours.SVMClassifier()).fit(frame, Y)
+    no.save_classifier(fitted, tmp_path / "a")
+    assert_array_equal(no.load_classifier(tmp_path / "a").predict(frame), fitted.predict(frame))
+    with pytest.raises(ValueError, match="feature_names="):
+        no.load_classifier(tmp_path / "a").predict(frame.iloc[:, ::-1])
+    no.save_classifier(fitted, tmp_path / "a", feature_names=frame.columns)
+    assert_array_equal(no.load_classifier(tmp_path / "a").predict(frame.iloc[:, ::-1]), fitted.predict(frame))

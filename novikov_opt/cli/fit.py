@@ -168,7 +168,7 @@ def _report(arguments: Namespace, pipeline: Any, data: no.Dataset) -> dict[str, 
         "certificates": [
             vars(proof) | {"error": proof.error} for proof in getattr(classifier, "certificates_", ())
         ],
-        "training_error": np.mean(pipeline.predict(data.X) != data.y),
+        "training_error": np.average(pipeline.predict(data.X) != data.y, weights=data.weights),
         "saved": arguments.output,
     }
     if arguments.method == "perceptron":
@@ -185,7 +185,9 @@ def _bands(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) ->
     models = []
     if small if arguments.stability is None else arguments.stability:
         progress, X = stage("resampling the bands"), data.X
-        models = classifier.models(pipeline[:-1].transform(X) if len(pipeline) > 1 else X, data.y)
+        models = classifier.models(
+            pipeline[:-1].transform(X) if len(pipeline) > 1 else X, data.y, data.weights
+        )
     for k, (label, bands) in enumerate(classifier.bands_.items()):
         frequencies: list[Any] = [{}] * len(bands)
         if models and bands:

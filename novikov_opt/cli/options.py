@@ -1,6 +1,6 @@
 """The options that commands share: how to read a file, which classes to take, and which terms."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import reduce
@@ -86,7 +86,7 @@ FILE_OPTIONS: dict[str, dict[str, Any]] = {
     "features": {"metavar": "COLUMNS", "help": "columns and ranges, such as 850:1050 or 2:10,age"},
     "groups": {"metavar": "COLUMN", "help": "the column that says which rows belong together"},
     "labels": {"metavar": "FILE", "help": "a second file that holds the labels"},
-    "samples_in_columns": {"action": "store_true", "help": "each sample is a column"},
+    "samples_in_columns": {"action": BooleanOptionalAction, "help": "each sample is a column"},
     "header": {"type": _header, "metavar": "yes|no|ROW", "help": "whether there is a header, or its row"},
     "separator": {"metavar": "CHAR", "help": "one character, tab or space"},
     "decimal": {"metavar": "CHAR", "help": "the decimal mark: a point or a comma"},
@@ -99,17 +99,16 @@ FILE_OPTIONS: dict[str, dict[str, Any]] = {
 
 def add_file_options(parser: ArgumentParser) -> None:
     """Every option of `read_file`. The command adds its own `file` argument."""
-    group = parser.add_argument_group("reading the file", "A column is a name, or a position from 1.")
+    group = parser.add_argument_group(
+        "reading the file", "A column is a name, or a position from 1. The file - is standard input."
+    )
     for name, settings in FILE_OPTIONS.items():
         group.add_argument(flag(name), **settings)
 
 
 def file_options(arguments: Namespace) -> dict[str, Any]:
     """Those that were given, as `read_file`'s keyword arguments."""
-    given = {name: value for name in FILE_OPTIONS if (value := getattr(arguments, name)) is not None}
-    if not given["samples_in_columns"]:
-        del given["samples_in_columns"]
-    return given
+    return {name: value for name in FILE_OPTIONS if (value := getattr(arguments, name)) is not None}
 
 
 def read(arguments: Namespace, path: str | None = None, **overrides: Any) -> "Reading":

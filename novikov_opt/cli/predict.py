@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import options, output
+from novikov_opt.data.files.table import folded
 from novikov_opt.data.writing import atomically
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.folds import error_interval, units_of
@@ -60,12 +61,10 @@ def score(
     """The error on a file's labels, taken as the training took its own; None if they are of another kind."""
     data = reading.dataset()
     rows: Any = slice(None)
-    # One file may give as text the labels that another gives as numbers.
     own, codes = np.unique(data.y, return_inverse=True)
-    trained = {options.class_name(label): label for label in notes.get("labels") or classes.tolist()}
-    texts = [options.class_name(label) for label in own.tolist()]
-    known = np.array([text in trained for text in texts])[codes]
-    labels = np.array([trained.get(text) for text in texts], object)[codes]
+    trained = notes.get("labels") or classes.tolist()
+    matches = np.array([_class_of(label, trained) for label in own.tolist()], object)
+    labels, known = matches[codes], np.array([match is not None for match in matches])[codes]
     if "positive" in notes:
         labels = (labels == notes["positive"]).astype(int)
     if not known.any():
@@ -80,6 +79,14 @@ def score(
     wrong = (labels != predictions.astype(object))[rows]
     error, *interval = error_interval(wrong, data.weights[rows], units_of(data)[rows], 0.95)
     return {"error": error, "interval": interval, "rows": len(wrong)}
+
+
+def _class_of(label: object, trained: Sequence[object]) -> object:
+    """The class that a label names, or None. Files may differ in letter case, or in how they write a number."""
+    for form in (options.class_name, folded):
+        if len(found := [own for own in trained if form(own) == form(label)]) == 1:
+            return found[0]
+    return None
 
 
 def error_text(scored: Mapping[str, Any]) -> str:

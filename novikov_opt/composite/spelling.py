@@ -4,14 +4,11 @@ import re
 import sys
 import unicodedata
 
-_SYMBOLS = dict(
-    zip(
-        "ΣΠΔαβγδεζηκλμνρστφψ∞∈∂√½¼≤≥−–‖·×±′″…←↦",
-        "sum prod Delta alpha beta gamma delta eps zeta eta kappa lambda mu nu rho sigma tau phi psi inf in "
-        "d sqrt 1/2 1/4 <= >= - - || * x +/- ' '' ... <- ->".split(),
-        strict=True,
-    )
+_NAMES = (
+    "sum prod Delta alpha beta gamma delta eps zeta eta kappa lambda mu nu rho sigma tau phi psi inf in d sqrt "
+    "1/2 1/4 <= >= - - || * x +/- ' '' ... <- ->"
 )
+_SYMBOLS = dict(zip("ΣΠΔαβγδεζηκλμνρστφψ∞∈∂√½¼≤≥−–‖·×±′″…←↦", _NAMES.split(), strict=True))
 _PIECE = re.compile(r"(?P<low>[₀-₎ₐ-ₜᵢ-ᵥⱼ]+)|(?P<high>[⁰-ⁿ¹²³ᴬ-ᵡʰ-ʸ]+)|[^\x00-\x7f]")
 
 

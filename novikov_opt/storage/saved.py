@@ -80,7 +80,11 @@ class SavedClassifier(Tabular):
 
     def _prepared(self, X: Any) -> Matrix:
         names = list(getattr(X, "columns", ()))
-        if not self.feature_names and all(isinstance(name, Real) for name in names) and names != sorted(names):
+        if (
+            not self.feature_names
+            and all(isinstance(name, Real) for name in names)
+            and names != sorted(names)
+        ):
             raise ValueError(
                 "X has numbered columns that are out of order, and the classifier has no names to match "
                 "them with; save it with feature_names=, or pass X.to_numpy() in the training's order"

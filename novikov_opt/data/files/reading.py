@@ -6,7 +6,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -17,12 +17,13 @@ from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.files import roles
-from novikov_opt.data.files.formats import Arrays, Source
+from novikov_opt.data.files.formats import Arrays, Source, load
 from novikov_opt.data.files.layout import LABEL_NAMES
-from novikov_opt.data.files.table import Account, Column, Table, find_all, is_word, listed, number
+from novikov_opt.data.files.table import Account, Column, Table, find, find_all, folded, is_word, listed
 from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 
-_Parts = tuple[Matrix, Array | None, list[str] | None, Array | None]  # X, y, names, groups
+_Parts = tuple[Matrix, Array | None, list[str], Array | None]  # X, y, names, groups
+_DAMAGE = (LookupError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +37,12 @@ class Reading:
     account: str
     cautions: tuple[str, ...]
     layout: Mapping[str, Any]  # give it as `like`, to read another file as this one was read
+    weights: Array | None = None
 
     def dataset(self) -> Dataset:
         if self.y is None:
             raise ValueError("the file was read without labels")
-        return Dataset(self.X, self.y, feature_names=self.feature_names, groups=self.groups)
-
-
-@dataclass(frozen=True)
-class _Request:
-    label: Column | None
-    features: Column | Iterable[Column] | None
-    groups: Column | None
-    need_label: bool
-    names: Sequence[str] | None  # of the training features
-    count: int | None
-    like: Mapping[str, Any] | None
+        return Dataset(self.X, self.y, self.weights, feature_names=self.feature_names, groups=self.groups)
 
 
 def read_dataset(path: str | PathLike[str], label: Column | None = None, **options: Any) -> Dataset:
@@ -69,7 +60,7 @@ def read_file(
     features: Column | Iterable[Column] | None = None,
     groups: Column | None = None,
     labels: str | PathLike[str] | None = None,
-    samples_in_columns: bool = False,
+    samples_in_columns: bool | None = None,
     header: bool | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -85,6 +76,7 @@ def read_file(
 
     Args:
         path: LIBSVM, delimited text, ARFF or `.ts`, each also as `.gz`, `.bz2` or `.xz`; xlsx; `.npz`.
+            `-` is standard input.
         label: A column, or a threshold such as `"Fat>20"`. By default, the only column that can be it.
         features: Columns and inclusive ranges: `"850:1050"`, `"2:10,age"`, or a list.
         groups: The column that says which rows belong together.
@@ -99,225 +91,169 @@ def read_file(
         encoding: Of the text formats.
         need_label: If false, a file without an evident label gives `y = None`.
         expect: The training features' names, or their number. `X` gets these columns, in this order.
-        like: The training file's `layout`. Its label, and without names its features, are sought here too.
+        like: The training file's `layout`. This file is then read as that one was.
     """
-    names = None if expect is None or isinstance(expect, int) else list(expect)
-    count = expect if isinstance(expect, int) else len(names) if names else None
-    words = filter(is_word, (roles.label_name(label), str(groups or "")))
-    wanted = {name.casefold() for name in (*words, *(names or ()))}
-    source = Source(
-        Path(path), encoding, format, header, separator, decimal, sheet, samples_in_columns, wanted
-    )
-    request, account = _Request(label, features, groups, need_label, names, count, like), Account()
-    with _blaming(source.path):
-        content = source.read(account)
-    given = None
-    if labels is not None or labels_sheet is not None:
-        second = Source(Path(labels or path), encoding, sheet=labels_sheet, wanted=wanted)
-        with _blaming(second.path):
-            given = _second_file(second, label, content, account)
-    with _blaming(source.path):
+    names = [] if expect is None or isinstance(expect, int) else list(expect)
+    count, account = expect if isinstance(expect, int) else len(names) or None, Account()
+    words = filter(is_word, (roles.THRESHOLD.sub("", str(label or "")), str(groups or "")))
+    wanted = {name.casefold() for name in (*words, *names)}
+    with _blaming(file := Path(path), account):
+        request = format, header, separator, decimal, samples_in_columns, features, groups, need_label
+        source = Source(file, load(file), encoding, wanted, label, sheet, *request, names, count, like or {})
+        content, given = source.read(account), None
+        if labels is not None or labels_sheet is not None:
+            with _blaming(other := Path(labels or path), Account()):
+                raw = load(other) if labels else source.content
+                second = Source(other, raw, encoding, wanted, label, labels_sheet)
+                given = _labels_in(second, content, account)
         if isinstance(content, Table):
-            X, y, names, members = _from_table(content, request, given, account)
+            X, y, names, members = _from_table(content, source, given, account)
         else:
-            X, y, names, members = _from_arrays(content, request, given, account)
+            X, y, names, members = _from_arrays(content, source, given, account)
         if count is not None and X.shape[1] != count:
-            raise ValueError(
-                f"there are {X.shape[1]} features, but {count} are expected; pass label= or features="
-            )
+            raise ValueError(f"there are {X.shape[1]} features, and not {count}; pass label= or features=")
     account.say(f"read: {X.shape[0]} × {X.shape[1]} (samples × features){', no labels' if y is None else ''}")
     told = "\n".join(account.lines), (*account.cautions,), account.layout
-    return Reading(X, y, tuple(names) if names else None, members, *told)
+    return Reading(X, y, tuple(names) if any(names) else None, members, *told, content.weights)
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _blaming(path: Path, account: Account) -> Iterator[None]:
     """Give each fault of a file as one line that names the file."""
     try:
         yield
     except UnicodeError as error:
         raise ValueError(f"{path}: {error}; pass encoding=, such as 'cp1252' or 'utf-16'") from None
-    except (
-        ValueError,
-        LookupError,
-        EOFError,
-        csv.Error,
-        lzma.LZMAError,
-        zlib.error,
-        zipfile.BadZipFile,
-    ) as error:
-        raise ValueError(f"{path}: {' '.join(str(error).split())}") from error
+    except (ValueError, *_DAMAGE) as error:
+        how = " (read with one sample a column)" * ("transposed" in account.layout)
+        raise ValueError(f"{path}{how}: {' '.join(str(error).split())}") from error
 
 
-def _from_table(table: Table, request: _Request, y: Array | None, account: Account) -> _Parts:
-    free, groups, chosen = list(range(table.width)), None, None
-    like, label = request.like, request.label
-    if like and table.names and is_word(str(request.groups)) and str(request.groups) not in table.names:
-        request = replace(request, groups=None)  # new rows need not say where they came from
-    if request.groups is not None:
-        column = table.find(request.groups)
-        groups = table.categories(column)
-        account.say(f"groups: {table.title(column)}")
-        free.remove(column)
-    if request.features is not None:
-        chosen = find_all(request.features, table.names, table.width)
-    elif request.names and table.names:
-        chosen = _match(request.names, table.names)
-    elif like:
-        chosen = roles.features_like(like, table.width)
-    account.layout["width"] = table.width
-    if y is None:
-        why = "as asked"
-        if label is None and like:
-            label, why = roles.label_like(like, table), "as in training"
-        if label is None and (request.need_label or not like):
-            label, why = _evident_label(table, request, free, chosen)
-        try:
-            if label is not None:
-                column, y = roles.read_label(table, label, why, account)
-                free = [i for i in free if i != column]
-        except ValueError as error:  # labels that are only partly filled in must not stop a prediction
-            if request.need_label or request.label is not None:
-                raise
-            account.say(f"no labels are read, as {error}")
-            free.remove(table.find(roles.label_name(label)))
-    elif chosen is None:
-        for column in roles.copies_of_label(table, free, y, request.label):
-            account.say(f"left out as a copy of the label: {table.title(column)}", caution=True)
-            free.remove(column)
-    asked = chosen is not None
-    if chosen is None:
-        reasons = roles.non_features(table, free)
-        chosen = [i for i in free if i not in reasons]
-    else:
-        reasons = dict.fromkeys(sorted(set(free) - set(chosen)), "not asked for")
-        available = set(free)
-        chosen = [i for i in chosen if i in available]
-    for reason in dict.fromkeys(reasons.values()):
-        titles = listed(table.title(i) for i in reasons if reasons[i] == reason)
-        account.say(f"left out as {reason}: {titles}", caution=not asked)
-    if not chosen:
-        raise ValueError(
-            "no column of numbers is left as a feature; check separator=, decimal= and features="
-        )
-    account.say(f"features: {listed(map(table.title, chosen))}")
-    account.layout["features"] = chosen
-    return table.numbers(chosen), y, table.names and [table.names[i] for i in chosen], groups
-
-
-def _evident_label(
-    table: Table, request: _Request, free: list[int], chosen: list[int] | None
-) -> tuple[int | None, str]:
-    """The position of the only column that can be the label, and why it is."""
-    spare = sorted(set(free) - set(chosen or ()))
-    if chosen is None and request.count is not None:
-        reasons = roles.non_features(table, free)
-        if len(free) - len(reasons) == request.count:  # every column of numbers is needed as a feature
-            spare = list(reasons)
-    candidates, why = roles.label_candidates(table, spare)
-    if len(candidates) == 1:
-        return candidates[0] + 1, why
-    if request.need_label:
-        raise roles.no_single_label(table, candidates)
-    return None, why
-
-
-def _match(expected: Sequence[str], names: list[str]) -> list[int]:
-    """Where each expected name stands. Equal names pair off in order."""
-
-    def key(name: str) -> float | str:
-        return value if np.isfinite(value := number(name)) else name.casefold()
-
-    places: dict[float | str, list[int]] = {}
+def _chosen(source: Source, names: list[str]) -> list[int] | None:
+    """The features that were asked for, or that the training had."""
+    if source.features is not None:
+        return find_all(source.features, names)
+    if not (source.names and any(names)):
+        return roles.features_like(source.like, len(names))
+    places: dict[object, list[int]] = {}
     for i, name in enumerate(names):
-        places.setdefault(key(name), []).append(i)
+        places.setdefault(folded(name), []).append(i)
     found = []
-    for name in expected:
-        if not (options := places.get(key(name))):
+    for name in source.names:  # equal names pair off in order
+        if not (options := places.get(folded(name))):
             raise ValueError(f"the feature {name!r} is missing; the columns are {listed(names)}")
         found.append(next((i for i in options if names[i] == name), options[0]))
         options.remove(found[-1])
     return found
 
 
-def _from_arrays(arrays: Arrays, request: _Request, y: Array | None, account: Account) -> _Parts:
+def _from_table(table: Table, source: Source, y: Array | None, account: Account) -> _Parts:
+    roles.refuse_summary(table, by_word=source.need_label)
+    names, groups, chosen = table.names, None, _chosen(source, table.names)
+    free, account.layout["width"] = list(range(len(names))), len(names)
+    # New rows need not say where they came from.
+    optional = source.like and any(names) and is_word(str(source.groups)) and source.groups not in names
+    if source.groups is not None and not optional:
+        free.remove(column := find(source.groups, names))
+        groups = table.categories(column)
+        account.say(f"groups: {table.title(column)}")
+    reasons = roles.non_features(table, free, account.layout.get("key"))
+    plain = [i for i in free if i not in reasons]
+    if y is None:
+        needed = set(chosen or (plain if len(plain) == source.count else ()))
+        y = _own_labels(table, source, [i for i in free if i not in needed], account)
+        free = [i for i in free if i not in account.layout.get("label", ())[:1]]
+    else:
+        taken = LABEL_NAMES | {roles.THRESHOLD.sub("", str(source.label or "")).casefold()} - {""}
+        reasons |= {i: "a copy of the label" for i in free if names[i].casefold() in taken}
+    if asked := chosen is not None:
+        reasons = dict.fromkeys(set(free) - set(chosen or ()), "not asked for")
+    elif y is not None and len(plain := [i for i in free if i not in reasons]) != source.count:
+        reasons |= roles.leaks(table, plain, y)
+    for reason in dict.fromkeys(reasons[i] for i in free if i in reasons):
+        titles = listed(table.title(i) for i in free if reasons.get(i) == reason)
+        account.say(f"left out as {reason}: {titles}", caution=not asked)
+    kept = set(free) - set(reasons)
+    if not (chosen := [i for i in chosen or free if i in kept]):
+        causes = "".join(f"{line}; " for line in account.cautions)
+        raise ValueError(f"{causes}no column is left as a feature; check separator=, decimal= and features=")
+    account.say(f"features: {listed(map(table.title, chosen))}")
+    account.layout["features"] = chosen
+    return table.numbers(chosen), y, [names[i] for i in chosen], groups
+
+
+def _own_labels(table: Table, source: Source, spare: list[int], account: Account) -> Array | None:
+    label, why = source.label, "as asked"
+    if label is None and source.like:
+        label, why = roles.label_like(source.like, table), "as in training"
+    if label is None and (source.need_label or not source.like):
+        with suppress(*() if source.need_label else [ValueError]):
+            label, why = roles.evident_label(table, spare)
+    try:
+        return None if label is None else roles.read_label(table, label, why, account)
+    except ValueError as error:  # labels that are only partly filled in must not stop a prediction
+        if source.need_label or source.label is not None:
+            raise
+        account.say(f"no labels are read, as {error}")
+        return None
+
+
+def _from_arrays(arrays: Arrays, source: Source, y: Array | None, account: Account) -> _Parts:
     X, names, others = arrays.X, arrays.names, dict(arrays.others)
 
     def take(key: Column | None, defaults: set[str], role: str) -> Array | None:
         found = [name for name in others if (name.lower() in defaults if key is None else name == key)]
-        if len(found) != 1 and (key is not None or (role == "label" and request.need_label)):
+        if len(found) != 1 and (key is not None or (role == "label" and source.need_label)):
             raise ValueError(f"{role}= must name one of the arrays beside the features: {listed(others)}")
         if len(found) != 1:
             return None
         account.say(f"{role}: the file's {found[0]!r}")
-        values = others.pop(found[0]).ravel()
-        if len(values) != X.shape[0]:
+        if len(values := others.pop(found[0]).ravel()) != X.shape[0]:
             raise ValueError(f"{found[0]!r} has {len(values)} entries for {X.shape[0]} samples")
         return values
 
-    width = request.like["width"] if request.like else request.count if request.features is None else None
-    if sparse.issparse(X) and width is not None:
-        if X.shape[1] != width:  # a sparse file ends at the last column that it uses
-            beyond = X.shape[1] > width
-            fate = "the rest are left out" if beyond else "the rest are zero"
-            account.say(f"the file has {X.shape[1]} of {width} expected features; {fate}", caution=beyond)
+    count, like = source.count if source.features is None else None, source.like
+    width = like["width"] - ("label" in like) if like else count  # here the label takes no column
+    if sparse.issparse(X) and width is not None:  # a sparse file ends at the last column that it uses
+        if beyond := (np.unique(X.indices[X.indices >= width]) + account.layout.get("base", 1)).tolist():
+            if names and not like and beyond == [width]:
+                raise ValueError(f"the index {width} is one too many, if the indices are counted from 0")
+            account.say(f"left out as beyond the training's features: index {listed(beyond)}", caution=True)
         X.resize(X.shape[0], width)
         names = None
-    account.layout["width"] = X.shape[1]
     X = checked_matrix(X)
-    y = take(request.label, LABEL_NAMES | {"y"}, "label") if y is None else y
-    groups = take(request.groups, {"groups"}, "groups")
+    account.layout["width"], names = X.shape[1], names or [""] * X.shape[1]
+    y = take(source.label, LABEL_NAMES | {"y"}, "label") if y is None else y
+    groups = take(source.groups, {"groups", "qid"}, "groups")
     if others:
         account.say(f"left out: {listed(others)}", caution=True)
-    if request.features is not None:
-        chosen = find_all(request.features, names, X.shape[1])
-    elif request.names and names:
-        chosen = _match(request.names, names)
-    elif request.like and (places := roles.features_like(request.like, X.shape[1])):
-        chosen = places
-    else:
+    if not (chosen := _chosen(source, names) or account.layout.get("features")):
         return X, y, names, groups
     account.layout["features"] = chosen
     account.say(f"features: columns {listed(i + 1 for i in chosen)}")
-    return X[:, chosen], y, names and [names[i] for i in chosen], groups
+    return X[:, chosen], y, [names[i] for i in chosen], groups
 
 
-def _second_file(source: Source, label: Column | None, content: Table | Arrays, account: Account) -> Array:
-    """The labels in another file: by an identifier that both files have first, or else in order."""
-    samples = len(content.frame) if isinstance(content, Table) else content.X.shape[0]
-    notes = Account()
-    table = source.read(notes)
-    if not isinstance(table, Table):
+def _labels_in(source: Source, content: Table | Arrays, account: Account) -> Array:
+    """The labels in another file: by an identifier that both files have, or else in order."""
+    samples, notes = len(content.frame) if isinstance(content, Table) else content.X.shape[0], Account()
+    if not isinstance(table := source.read(notes), Table):
         raise ValueError("a file of labels must be a table")
     # Nothing marks a header over text but that it is one row too many and never recurs.
-    surplus = not table.names and len(table.frame) == samples + 1
+    surplus = not any(table.names) and len(table.frame) == samples + 1
     if surplus and not (table.frame.iloc[1:] == table.frame.iloc[0]).any(axis=None):
-        return _second_file(replace(source, header=True), label, content, account)
-    rows, free = np.arange(len(table.frame)), list(range(table.width))
-    heads = {t.names[0].casefold() if isinstance(t, Table) and t.names else id(t) for t in (table, content)}
-    if (
-        isinstance(content, Table)
-        and len(heads) == 1
-        and table.width > 1
-        and table.frame.iloc[:, 0].is_unique
-    ):
-        from pandas import Index
-
-        keys = content.categories(0)
-        rows = Index(table.categories(0)).get_indexer(keys)
-        if rows.min() < 0:
-            raise ValueError(f"{table.title(0)} lacks the sample {keys[rows.argmin()]}")
-        notes.say(f"rows: matched by {table.title(0)}")
-        free.remove(0)
-    elif len(rows) != samples:
-        raise ValueError(f"there are {len(rows)} labels for {samples} samples")
-    why = "as asked"
+        return _labels_in(replace(source, header=True), content, account)
+    label, why, free = source.label, "as asked", list(range(len(table.names)))
+    if isinstance(content, Table) and free[1:] and (link := roles.link(content, table)):
+        account.layout["key"], column, rows = link
+        notes.say(f"rows: matched by {table.title(column)} with the samples' {content.title(link[0])}")
+        table = replace(table, frame=table.frame.iloc[rows])
+        free.remove(column)
+    elif len(table.frame) != samples:
+        raise ValueError(f"there are {len(table.frame)} labels for {samples} samples")
     if label is None:
-        candidates, why = (free, "the only one") if len(free) == 1 else roles.label_candidates(table, free)
-        if len(candidates) != 1:
-            raise roles.no_single_label(table, candidates or free)
-        label = candidates[0] + 1
-    _, y = roles.read_label(replace(table, frame=table.frame.iloc[rows]), label, why, notes)
+        label, why = roles.evident_label(table, free) if free[1:] else (free[0] + 1, "the only one")
+    y = roles.read_label(table, label, why, notes)
     for line in notes.lines:
         account.say(f"{source.path.name}, {line}", caution=line in notes.cautions)
     return y

@@ -6,127 +6,159 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from novikov_opt.data.dataset import positions_in
 from novikov_opt.data.files.layout import LABEL_NAMES
-from novikov_opt.data.files.table import Account, Column, Table, listed, number
+from novikov_opt.data.files.table import Account, Column, Table, find, folded, listed, number, tidy
 from novikov_opt.numerics.arrays import Array
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-_THRESHOLD = re.compile(r"(.+?)\s*([<>]=?)\s*([-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*")
+THRESHOLD = re.compile(r"(?<=.)\s*([<>]=?)\s*([-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*$")
 _IDENTIFIER = re.compile(
-    r"|#|unnamed: 0|index|(.*[ _.])?id|(sample|row)[ _.]?(id|no\.?|number)?:?|no\.?", re.I
+    r"(?i:#|unnamed: 0|index|(.*[ _.-])?(uu|gu)?id|id[ _.-].*|(sample|row)[ _.]?(id|no\.?|number)?:?|no\.?)"
+    r"|.*[a-z\d]I[Dd]"
 )
-_MOST_CLASSES = 30  # a column with more distinct numbers is not taken for classes unasked
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.I)
+_ROUNDED_SUM = 1e-3  # the share by which a total may be rounded
+_FEW, _MANY = 8, 30  # values that are hardly ever consecutive by chance, and hardly ever all different
+_BANDS, _LEAST_WAVELENGTH = 5, 100  # fewer or smaller whole numbers in names only count the columns
 
 
-def label_name(label: Column | None) -> str:
-    """The column's name in a label that may be a threshold."""
-    match = _THRESHOLD.fullmatch(str(label))
-    return match[1] if match else str(label or "")
-
-
-def read_label(table: Table, label: Column, why: str, account: Account) -> tuple[int, Array]:
-    """The label's column and its values. A threshold gives 1 where it holds, and 0 elsewhere."""
-    match = None if label in (table.names or ()) else _THRESHOLD.fullmatch(str(label))
-    column = table.find(match[1] if match else label)
-    account.layout["label"] = (
-        column,
-        table.names and table.names[column],
-        match[2] + match[3] if match else "",
-    )
+def read_label(table: Table, label: Column, why: str, account: Account) -> Array:
+    """The label's values. A threshold gives 1 where it holds, and 0 elsewhere."""
+    match = None if label in table.names else THRESHOLD.search(str(label))
+    column = find(THRESHOLD.sub("", str(label)) if match else label, table.names)
+    account.layout["label"] = column, table.names[column], match[1] + match[2] if match else ""
     if match:
-        account.say(f"label: 1 where {table.title(column)} {match[2]} {match[3]}, otherwise 0")
-        return column, _COMPARISONS[match[2]](table.numbers([column])[:, 0], number(match[3])).astype(int)
+        account.say(f"label: 1 where {table.title(column)} {match[1]} {match[2]}, otherwise 0")
+        return _COMPARISONS[match[1]](table.numbers([column])[:, 0], number(match[2])).astype(int)
     account.say(f"label: {table.title(column)}, {why}")
-    y = table.categories(column)
-    if y.dtype.kind == "U":
-        if y[-1].lower() in ("total", "sum", "mean", "average") and y[-1] not in y[:-1]:
-            raise ValueError(f"{table.place(len(y) - 1, column)} holds {y[-1]}: remove this summary")
-        classes = {str(cell).strip() for cell in table.frame.iloc[:, column].unique()}
-        folded = Counter(name.casefold().rstrip(".") for name in classes)
-        if twins := sorted(name for name in classes if folded[name.casefold().rstrip(".")] > 1):
-            account.say(f"separate classes that are spelled almost alike: {listed(twins)}", caution=True)
-    return column, y
+    if (y := table.categories(column)).dtype.kind != "U":
+        return y
+    spellings = [word for word, _ in Counter(y.tolist()).most_common()]
+    usual = {word.casefold(): word for word in reversed(spellings)}
+    # Case is the meaning in an alphabet, where nothing else tells classes apart, and in a declared set.
+    alphabet = len(spellings) > _MANY and max(map(len, spellings)) == 1
+    apart = alphabet or len(usual) == 1 or column == table.label
+    if twins := [f"{usual[w.casefold()]} and {w}" for w in spellings if usual[w.casefold()] != w]:
+        account.say(f"read as {'two classes' if apart else 'one class'}: {listed(twins)}", caution=True)
+    return y if apart or not twins else np.array([usual[word.casefold()] for word in y.tolist()])
+
+
+def refuse_summary(table: Table, by_word: bool) -> None:
+    """Refuse a last row that adds up the others, or, `by_word`, that alone calls itself a summary."""
+    above, last = table.values[:-1], table.values[-1]
+    large = len(above) > 2 and np.count_nonzero(last > above.max(0)) > 1
+    adds_up = large and np.isclose(above.sum(0), last, _ROUNDED_SUM, 0)[~np.isnan(last)].all()
+    words = [(k, cell) for k, cell in enumerate(table.frame.iloc[-1]) if _SUMMARY.fullmatch(tidy(cell))]
+    if adds_up or (by_word and any(cell not in table.frame.iloc[:-1, k].tolist() for k, cell in words)):
+        raise ValueError(f"{table.unit} {table.frame.index[-1]} holds totals or another summary; remove it")
 
 
 def label_like(layout: Mapping[str, Any], table: Table) -> str | None:
     """The label that the training file had, if this table has its column."""
-    column, name, threshold = layout.get("label") or (None, None, "")
-    if name and table.names:
-        names = [own.casefold() for own in table.names]
-        column = names.index(name.casefold()) if name.casefold() in names else None
-    elif table.width != layout["width"]:
-        column = None
-    if column is None:
-        return None
-    return f"{table.names[column] if table.names else column + 1}{threshold}"
+    column, name, threshold = layout.get("label") or (0, None, "")
+    if name and any(table.names):
+        return next((own + threshold for own in table.names if own.casefold() == name.casefold()), None)
+    same = "label" in layout and len(table.names) == layout["width"]
+    return f"{table.names[column] or column + 1}{threshold}" if same else None
 
 
 def features_like(layout: Mapping[str, Any], width: int) -> list[int] | None:
     """Where the training file's features stand in a file with the same columns, or with all but the label."""
     features, label = layout.get("features"), layout.get("label")
-    if features and width == layout["width"]:
-        return list(features)
     if features and label and width == layout["width"] - 1:
         return [i - (i > label[0]) for i in features]
-    return None
+    return list(features) if features and width == layout["width"] else None
 
 
-def copies_of_label(table: Table, free: list[int], y: Array, label: Column | None) -> list[int]:
-    """The columns that repeat labels given in a second file. As features they would give the answer away."""
-    names, taken = table.names or [""] * table.width, LABEL_NAMES | {label_name(label).casefold()} - {""}
-    ends = [i for i in {*free[:1], *free[-1:]} if (table.frame.iloc[:, i].to_numpy() == y).all()]
-    return [i for i in free if i in ends or names[i].casefold() in taken]
+def evident_label(table: Table, free: list[int]) -> tuple[int, str]:
+    """The position of the only column that can be the label, and why it is."""
+    free = [i for i in free if not _IDENTIFIER.fullmatch(table.names[i]) and table.frame.iloc[:, i].count()]
+    text = [i for i in free if i in table.text_columns and 0 < table.distinct(i) < max(3, len(table.frame))]
+    coded = [i for i in free if table.is_whole(i) and table.has_classes(i) and table.distinct(i) > 1]
+    # Text may be a trait, such as a site, so each column of codes is its rival, unless it is its copy.
+    copies = copies_of(table.frame.iloc[:, text[0]].factorize()[0], table, coded) if text else []
+    claims = {
+        "by its name": [i for i in free if table.names[i].casefold() in LABEL_NAMES],
+        "where this format keeps it": [i for i in free if i == table.label],
+        (repeats := "the one column that repeats its values"): text and sorted({*text, *coded} - {*copies}),
+        "by its name and its values": [i for i in coded if table.names[i].casefold() == "y"],
+        "the one end column that looks like classes": [i for i in coded if i in (free[0], free[-1])],
+    }
+    why, found = next((claim for claim in claims.items() if claim[1]), ("", []))
+    if len(found) > 1:
+        raise ValueError(f"the label could be any of {listed(map(table.title, found))}; pass label= one")
+    if not found or (why == repeats and not table.has_classes(found[0])):
+        raise ValueError(
+            "no column is clearly the label; pass label= a name, a position or a threshold such as 'Fat>20', "
+            "or labels= a second file, or samples_in_columns=True"
+        )
+    return found[0] + 1, why
 
 
-def label_candidates(table: Table, free: list[int]) -> tuple[list[int], str]:
-    """The columns with the best claim to be the label, and that claim."""
-    free = sorted(set(free) - set(table.empty_columns))
-    names = [name.casefold() for name in table.names or [""] * table.width]
-    free = [i for i in free if not (names[i] and _IDENTIFIER.fullmatch(names[i]))]
-    if named := [i for i in free if names[i] in LABEL_NAMES]:
-        return named, "by its name"
-    if table.label in free:
-        return [table.label], "where this format keeps it"
-    rows = len(table.frame)
-    text = [i for i in table.text_columns if i in free]
-    repeating = [i for i in text if rows < 3 or table.frame.iloc[:, i].nunique() < rows]
-    ends = [i for i in dict.fromkeys(free[:1] + free[-1:]) if i not in text and _like_classes(table, i)]
-    if repeating:  # text may also be a trait, such as sex, in front of a numbered class
-        rivals = [i for i in ends if i == table.width - 1]
-        return repeating + rivals, "the one text column that repeats its values"
-    if named := [i for i in free if names[i] == "y" and _like_classes(table, i)]:
-        return named, "by its name"
-    return ends, "the one end column that looks like classes"
+def copies_of(y: Array, table: Table, columns: list[int]) -> list[int]:
+    """The columns that give each class a number of its own. As features they would give the answer away."""
+    _, first, codes = np.unique(y, return_index=True, return_inverse=True)
+    if not 1 < len(first) < len(y) - 1:  # where labels hardly repeat, any column tells them apart
+        return []
+    own = np.abs(np.diff(np.sort(table.values[first], axis=0), axis=0)).min(0) > 0
+    return [i for i in columns if own[i] and (table.values[first, i][codes] == table.values[:, i]).all()]
 
 
-def _like_classes(table: Table, column: int) -> bool:
-    distinct = table.frame.iloc[:, column].dropna().unique()
-    few = 2 <= len(distinct) <= min(_MOST_CLASSES, max(2, len(table.frame) // 2))
-    return few and (distinct.dtype.kind == "b" or all(number(str(value)) % 1 == 0 for value in distinct))
+def non_features(table: Table, free: list[int], key: int | None) -> dict[int, str]:
+    """The columns that by their name or kind are no features, unless the user asks for them, and why."""
+    names, empty = table.names, np.flatnonzero(table.frame.isna().to_numpy().all(0)).tolist()
+    reasons = dict.fromkeys(table.text_columns, "text") | dict.fromkeys(empty, "empty")
+    keys = key, 0 if any(names) and not names[0] else None  # pandas and R leave their row names unnamed
+    reasons |= {i: "an identifier" for i in free if i in keys or _IDENTIFIER.fullmatch(names[i])}
+    shapes = {i: re.sub(r"\d+([.,]\d+)?([eE][-+]\d+)?", "0", names[i]) for i in free if i not in reasons}
+    for shape, count in Counter(shapes.values()).most_common(1):
+        axis = positions_in([names[i] for i in shapes if shapes[i] == shape])
+        if axis is not None and count >= _BANDS and (axis.min() >= _LEAST_WAVELENGTH or (axis % 1).any()):
+            reasons |= {i: "not part of the spectrum" for i in shapes if shapes[i] != shape}
+    return reasons
 
 
-def no_single_label(table: Table, candidates: list[int]) -> ValueError:
-    if candidates:
-        choices = listed(map(table.title, candidates))
-        return ValueError(f"the label could be any of {choices}; pass label= a name or a position")
-    return ValueError(
-        "no column is clearly the label; pass label= a name, a position or a threshold such as 'Fat>20', "
-        "or labels= a second file, or samples_in_columns=True"
-    )
+def leaks(table: Table, columns: list[int], y: Array) -> dict[int, str]:
+    """The columns whose values show that they would flatter a classifier, and why."""
+    reasons = dict.fromkeys(copies_of(y, table, columns), "a copy of the label")
+    for i in (i for i in columns if table.is_whole(i) and table.distinct(i) == len(y) >= _FEW):
+        steps = np.diff(table.values[:, i])
+        if np.ptp(table.values[:, i]) == len(y) - 1:
+            reasons[i] = "an identifier"
+        elif len(y) > _MANY and (i == columns[0] or (steps > 0).all() or (steps < 0).all()):
+            raise ValueError(f"{table.title(i)} may be an identifier; pass features= with it or without it")
+    return reasons
 
 
-def non_features(table: Table, free: list[int]) -> dict[int, str]:
-    """The columns that are no features unless the user asks for them, and why."""
-    reasons = dict.fromkeys(table.text_columns, "text") | dict.fromkeys(table.empty_columns, "empty")
-    if names := table.names:
-        for i in free:
-            if _IDENTIFIER.fullmatch(names[i]) and (names[i] or i == 0):
-                reasons[i] = "an identifier"
-        shapes = {i: re.sub(r"\d+([.,]\d+)?([eE][-+]\d+)?", "0", names[i]) for i in free if i not in reasons}
-        for shape, count in Counter(shapes.values()).most_common(1):
-            axis = positions_in([names[i] for i in shapes if shapes[i] == shape])
-            # x1, x2, … only count the columns, and `age` beside them is a feature like any other.
-            if axis is not None and count >= 5 and (axis.min() >= 100 or (axis % 1).any()):
-                reasons |= {i: "not part of the spectrum" for i in shapes if shapes[i] != shape}
-    return {i: reasons[i] for i in free if i in reasons}
+def _keys(table: Table, other: Table) -> dict[int, list[float | str]]:
+    """The columns that may name the samples. Unnamed row numbers count only where there is nothing else."""
+
+    def is_key(i: int, name: str) -> bool:
+        if _IDENTIFIER.fullmatch(name) or (i in table.text_columns and not table.has_classes(i)):
+            return True
+        numbered = table.is_whole(i) and table.distinct(i) == len(table.frame)
+        shared = numbered and (i == 0 or np.isin(table.values[:, i], other.values).all())
+        return bool(shared or folded(name) == folded(other.names[0]) != "")
+
+    keys = {
+        i: [*map(folded, table.frame.iloc[:, i])] for i, name in enumerate(table.names) if is_key(i, name)
+    }
+    return {i: own for i, own in keys.items() if table.names[i] or own != [*range(len(own))]} or keys
+
+
+def link(samples: Table, labels: Table) -> tuple[int, int, list[int]] | None:
+    """The columns that name the samples in both tables, and each sample's row among the labels."""
+    ours, theirs = _keys(samples, labels), _keys(labels, samples)
+    pairs = [(len({*ours[i]} & {*theirs[j]}), i, j) for i in ours for j in theirs]
+    shared, i, j = max(pairs, default=(0, 0, 0))
+    if not shared and not (pairs and samples.names[i] and labels.names[j]):
+        return None
+    rows = {key: row for row, key in enumerate(theirs[j])}
+    if lacking := [samples.frame.iat[row, i] for row, key in enumerate(ours[i]) if key not in rows]:
+        raise ValueError(f"{labels.title(j)} lacks the sample {lacking[0]}; to match by order, remove it")
+    if len(rows) < len(theirs[j]) and ours[i] != theirs[j]:
+        raise ValueError(f"{labels.title(j)} names a sample twice, and is not in the order of the samples")
+    return i, j, [*range(len(ours[i]))] if ours[i] == theirs[j] else [rows[key] for key in ours[i]]

@@ -1,21 +1,26 @@
 """The cells of a file, with the names and places by which the user knows them."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from novikov_opt.numerics.arrays import HUGE, Array
 
 Column = int | str
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+_MOST_CLASSES = 30  # more distinct numbers than this are a measurement
 # Wider than what parses, so that a column of `12%` or `1,200.5` is refused, not left out as text.
 _QUANTITY = re.compile(
     r"[-+−(]?[$€£]?\s?([.,]?\d+|\d{1,3}([.,'\s]\d{3})+)([.,]\d*)?(e[-+]?\d+)?\s?[-%$€£)]?|[-+]?inf", re.I
 )
+# How programs write a whole number: 2, +2, 2.0 and 2.000e+00, but neither 02 nor 2E3.
+_WHOLE = re.compile(r"[-+]?((0|[1-9]\d{0,14})([.,]0*)?|\d[.,]\d+[eE]\+0+\d)")
 
 
 def is_quantity(cell: str) -> bool:
@@ -34,41 +39,47 @@ def number(cell: str) -> float:
         return np.nan
 
 
-def listed(items: Iterable[Any]) -> str:
+def tidy(cell: object) -> str:
+    """A cell's text, without differences that cannot be seen."""
+    return unicodedata.normalize("NFC", " ".join(str(cell).split()))
+
+
+def folded(cell: object) -> float | str:
+    """What two files' spellings of one name share: its number, or else its letters in one case."""
+    text = tidy(cell).casefold()
+    return int(text) if text.isdecimal() else number(text) if np.isfinite(number(text)) else text
+
+
+def listed(items: Iterable[object]) -> str:
     words = list(map(str, items))
     return ", ".join(words if len(words) <= 8 else [*words[:6], "…", words[-1]])
 
 
-def find(key: Column, names: Sequence[str] | None, width: int) -> int:
+def find(key: Column, names: Sequence[str]) -> int:
     """The index of a column given by name, or by position from 1 (from the end if negative)."""
-    text = str(key).strip()
-    if isinstance(key, str) and names:
-        for form in (str, str.casefold, number):
-            found = [i for i, name in enumerate(names) if form(name) == form(text)]
-            if len(found) > 1:
-                raise ValueError(f"{len(found)} columns are named {key!r}; give a position instead")
-            if found:
-                return found[0]
+    text, width = str(key).strip(), len(names)
+    for form in (str, folded) if isinstance(key, str) and text else ():
+        if len(found := [i for i, name in enumerate(names) if form(name) == form(text)]) > 1:
+            raise ValueError(f"{len(found)} columns are named {key!r}; give a position instead")
+        if found:
+            return found[0]
     if not re.fullmatch(r"-?\d+", text):
-        known = f"the names are {listed(names)}" if names else "there is no header, so give a position"
+        known = f"the names are {listed(names)}" if any(names) else "there is no header, so give a position"
         raise ValueError(f"no column is named {key!r}; {known}")
     if not 1 <= abs(int(text)) <= width:
         raise ValueError(f"there is no column {key}; positions run from 1 to {width}, and -1 is the last")
     return int(text) - 1 if int(text) > 0 else width + int(text)
 
 
-def find_all(keys: Column | Iterable[Column], names: Sequence[str] | None, width: int) -> list[int]:
+def find_all(keys: Column | Iterable[Column], names: Sequence[str]) -> list[int]:
     """The indices of columns and of ranges `first:last`, in a list or separated by commas."""
     if isinstance(keys, str):
-        keys = [keys] if keys in (names or ()) else keys.split(",")
+        keys = [keys] if keys in names else keys.split(",")
     chosen: list[int] = []
     for key in [keys] if isinstance(keys, int) else keys:
-        if isinstance(key, str) and ":" in key and key not in (names or ()):
-            start, _, stop = key.partition(":")
-            first, last = sorted((find(start or 1, names, width), find(stop or -1, names, width)))
-            chosen += range(first, last + 1)
-        else:
-            chosen.append(find(key, names, width))
+        ends = key.split(":", 1) if isinstance(key, str) and key not in names else [key]
+        places = [find(end, names) for end in ([ends[0] or 1, ends[1] or -1] if ends[1:] else ends)]
+        chosen += range(min(places), max(places) + 1)
     return list(dict.fromkeys(chosen))
 
 
@@ -78,7 +89,7 @@ class Account:
 
     lines: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
-    layout: dict[str, Any] = field(default_factory=dict)  # where the features and the label stood
+    layout: dict[str, Any] = field(default_factory=dict)  # what a later file needs, to be read alike
 
     def say(self, line: str, *, caution: bool = False) -> None:
         self.lines.append(line)
@@ -90,51 +101,58 @@ class Account:
 class Table:
     """One sample a row. The frame's index and columns are the places in the file, counted from 1."""
 
-    frame: Any
-    names: list[str] | None
+    frame: pd.DataFrame
+    names: list[str]  # empty strings where there are none
     decimal: str = "."
     label: int | None = None  # where the format keeps it
-    transposed: bool = False
-
-    @property
-    def width(self) -> int:
-        return int(self.frame.shape[1])
-
-    def find(self, key: Column) -> int:
-        return find(key, self.names, self.width)
+    unit: str = "row"  # what a sample is in the file
+    weights: Array | None = None
+    reread: Callable[..., pd.DataFrame] | None = None  # parses again, to give a column of numbers as typed
 
     def title(self, column: int) -> str:
-        place = f"{'row' if self.transposed else 'column'} {self.frame.columns[column]}"
-        return f"{place} ({self.names[column]})" if self.names and self.names[column] else place
+        place = f"{'column' if self.unit == 'row' else 'row'} {self.frame.columns[column]}"
+        return f"{place} ({self.names[column]})" if self.names[column] else place
 
     def place(self, row: int, column: int) -> str:
-        return f"{'column' if self.transposed else 'row'} {self.frame.index[row]}, {self.title(column)}"
+        return f"{self.unit} {self.frame.index[row]}, {self.title(column)}"
 
     @cached_property
-    def empty_columns(self) -> list[int]:
-        return np.flatnonzero(self.frame.isna().to_numpy().all(0)).tolist()
+    def values(self) -> Array:
+        """Every cell as a number, or NaN."""
+        frame = self.frame.copy(deep=False)
+        swap = str.maketrans(",.", ".,") if self.decimal == "," else {}  # a point may then mark thousands
+        for column in frame.select_dtypes(exclude=["number", "bool"]):
+            frame[column] = pd.to_numeric(frame[column].astype(str).str.translate(swap), "coerce")
+        return frame.to_numpy(dtype=float)
 
     @cached_property
     def text_columns(self) -> list[int]:
         """The columns that hold mostly words. A few words among numbers are mistakes instead."""
 
         def is_text(column: int) -> bool:
-            cells = [str(cell).strip() for cell in self.frame.iloc[:, column].dropna().head(200)]
+            cells = [tidy(cell) for cell in self.frame.iloc[:, column].dropna().head(200)]
             return sum(map(is_word, cells)) > sum(map(is_quantity, cells))
 
-        return [i for i, dtype in enumerate(self.frame.dtypes) if dtype.kind not in "biuf" and is_text(i)]
+        return [i for i in np.flatnonzero(np.isnan(self.values).any(0)).tolist() if is_text(i)]
+
+    def distinct(self, column: int) -> int:
+        cells = self.frame.iloc[:, column].dropna().unique()
+        return len({*map(folded, cells)} - MISSING if column in self.text_columns else cells)
+
+    def is_whole(self, column: int) -> bool:
+        return column not in self.text_columns and not (np.abs(np.modf(self.values[:, column])[0]) > 0).any()
+
+    def has_classes(self, column: int) -> bool:
+        """Whether a column has few values, which on average occur twice or more."""
+        most = len(self.frame) if column in self.text_columns else _MOST_CLASSES
+        return self.distinct(column) <= min(most, max(2, len(self.frame) // 2))
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """Some columns as a matrix. The first cell that is no finite number is refused by its place."""
-        part = self.frame.iloc[:, columns]
-        if any(dtype.kind not in "biuf" for dtype in part.dtypes):
-            part = part.apply(as_numbers, decimal=self.decimal)
-        values, height = np.empty(part.shape), max(256, 2**18 // max(1, len(columns)))
-        for start in range(0, len(values), height):  # columns become rows in pieces that fit the cache
-            values[start : start + height] = part.iloc[start : start + height].to_numpy(dtype=float)
+        values = np.ascontiguousarray(self.values[:, columns])
         if not -HUGE < values.min(initial=0) <= values.max(initial=0) < HUGE:
             row, k = divmod(int((np.abs(values) < HUGE).argmin()), len(columns))
-            cell = str(self.frame.iat[row, columns[k]]).strip()
+            cell = tidy(self.frame.iat[row, columns[k]])
             fault = "has a missing value" if cell.lower() in MISSING else f"holds {cell!r}, not a number"
             if np.isfinite(number(cell)) and ("," in cell) != (self.decimal == ","):
                 fault += f" with decimal={self.decimal!r}"
@@ -142,33 +160,22 @@ class Table:
         return values
 
     def categories(self, column: int) -> Array:
-        """A column of labels or groups: numbers where all are numbers, and text otherwise."""
-        codes, distinct = self.frame.iloc[:, column].factorize(use_na_sentinel=False)
-        values = distinct.to_numpy()
-        if values.dtype.kind in "biuf":
-            missing = np.isnan(values)
-        else:
-            words = (
-                distinct.to_series().fillna("").astype(str).str.normalize("NFKC").str.strip().str.strip('"')
-            )
-            missing = words.str.lower().isin(MISSING).to_numpy()
-            parsed = as_numbers(words, self.decimal)
-            values = parsed.to_numpy() if parsed.notna().all() else np.array(words.tolist())
-        if missing.any():
+        """Labels or groups as they were typed. Only plain whole numbers and measurements become numbers."""
+        cells, values = self.frame.iloc[:, column], self.values[:, column]
+        if self.reread and cells.dtype.kind in "biuf":
+            cells = self.reread(dtype={cells.name: str}).loc[cells.index, cells.name]
+        codes, distinct = cells.astype(object).fillna("").factorize()
+        words = np.array([tidy(cell) for cell in distinct])
+        if (missing := np.isin(np.char.lower(words), [*MISSING])).any():
             raise ValueError(f"{self.place(missing[codes].argmax(), column)} has a missing value")
-        return whole(values)[codes]
-
-
-def as_numbers(cells: Any, decimal: str) -> Any:
-    import pandas as pd
-
-    if decimal == "," and cells.dtype.kind not in "biuf":
-        # Swapped, so that a point, which may mark thousands, does not parse.
-        cells = cells.astype(str).str.translate(str.maketrans(",.", ".,"))
-    return pd.to_numeric(cells, errors="coerce")
-
-
-def whole(labels: Array) -> Array:
-    """Labels as integers where they all are, so that `2.0` and `2` are one class in every format."""
-    exact = labels.dtype.kind == "f" and (np.abs(labels) < 2**53).all() and not (labels % 1).any()
-    return labels.astype(np.int64) if exact else labels
+        if set(words) <= {"True", "False"}:
+            return words[codes] == "True"
+        if not np.isfinite(values).all():
+            return words[codes]
+        one_spelling = len(set(words)) == len(np.unique(values))
+        if self.is_whole(column) and all(map(_WHOLE.fullmatch, words)):
+            if not one_spelling:
+                raise ValueError(f"{self.title(column)} spells one number in two ways: {listed(words)}")
+            return values.astype(np.int64)
+        measured = one_spelling and not self.is_whole(column) and not self.has_classes(column)
+        return values.copy() if measured else words[codes]
