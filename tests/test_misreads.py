@@ -124,7 +124,7 @@ def test_groups_stay_as_typed(write):
         ("name,w,class/p,1.5,0/q,2.5,1/r,3.5,1/Total,7.5,2", "row 5 holds totals"),
         ("w,h,class/1.5,2,a/2.5,3,b/3.5,4,b/7.5,9,", "row 5 holds totals"),
         ("w,h,class/1.5,2,1/2.5,3,0/3.5,4,1/7.5,9,2", "row 5 holds totals"),
-        ("w,h,class/1.5,2,a/2.5,3,b/Mean,2.5,", "row 4 holds totals or another summary"),
+        ("w,h,class/1.5,2,a/2.5,3,b/Mean,2.5,/SD,0.7,", "row 4 holds totals or a summary"),
         (
             table(account=np.arange(40) ** 2 % 997, x=0.5, label=[0, 1] * 20),
             r"\(account\) may be an identifier",

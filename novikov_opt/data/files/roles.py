@@ -20,6 +20,7 @@ _IDENTIFIER = re.compile(
     r"|.*[a-z\d]I[Dd]"
 )
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.I)
+_MOST_SUMMARIES = 3  # rows at the bottom that are suspected of being no samples
 _ROUNDED_SUM = 1e-3  # the share by which a total may be rounded
 _FEW, _MANY = 8, 30  # values that are hardly ever consecutive by chance, and hardly ever all different
 _BANDS, _LEAST_WAVELENGTH = 5, 100  # fewer or smaller whole numbers in names only count the columns
@@ -47,13 +48,13 @@ def read_label(table: Table, label: Column, why: str, account: Account) -> Array
 
 
 def refuse_summary(table: Table, by_word: bool) -> None:
-    """Refuse a last row that adds up the others, or, `by_word`, that alone calls itself a summary."""
-    above, last = table.values[:-1], table.values[-1]
+    """Refuse a last row that adds up the others, or, `by_word`, a late one that calls itself a summary."""
+    frame, above, last = table.frame, table.values[:-1], table.values[-1]
+    ends = frame.tail(_MOST_SUMMARIES * by_word).stack().items()
+    rows = [i for (i, k), cell in ends if _SUMMARY.fullmatch(tidy(cell)) and (frame[k] == cell).sum() == 1]
     large = len(above) > 2 and np.count_nonzero(last > above.max(0)) > 1
-    adds_up = large and np.isclose(above.sum(0), last, _ROUNDED_SUM, 0)[~np.isnan(last)].all()
-    words = [(k, cell) for k, cell in enumerate(table.frame.iloc[-1]) if _SUMMARY.fullmatch(tidy(cell))]
-    if adds_up or (by_word and any(cell not in table.frame.iloc[:-1, k].tolist() for k, cell in words)):
-        raise ValueError(f"{table.unit} {table.frame.index[-1]} holds totals or another summary; remove it")
+    if rows or (large and np.isclose(above.sum(0), last, _ROUNDED_SUM, 0)[~np.isnan(last)].all()):
+        raise ValueError(f"{table.unit} {[*rows, frame.index[-1]][0]} holds totals or a summary; remove it")
 
 
 def label_like(layout: Mapping[str, Any], table: Table) -> str | None:
