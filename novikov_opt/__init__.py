@@ -16,13 +16,18 @@ from novikov_opt.kernels.standard import (
     Potential,
     Precomputed,
 )
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import Dual
+from novikov_opt.models.convex import Dual as SVMDual
 from novikov_opt.models.fusion import Fusion
+from novikov_opt.models.nu import NuSVM, OneClassSVM
+from novikov_opt.models.regression import Regression
 from novikov_opt.models.relevance import Relevance
 from novikov_opt.models.separation import Separation, lift
-from novikov_opt.models.svm import SVM, SVMDual
+from novikov_opt.models.solution import Solution
+from novikov_opt.models.svm import SVM
 from novikov_opt.optimality.certificate import Certificate, Status
-from novikov_opt.optimality.solution import Solution
 from novikov_opt.selection.paths import path
 from novikov_opt.solvers.registry import NotCertifiedWarning, certify, iterate, solve
 from novikov_opt.solvers.stream import PerceptronStream
@@ -31,7 +36,19 @@ from novikov_opt.studies import theorems
 from novikov_opt.studies.export import export_qp
 from novikov_opt.studies.stability import band_stability
 from novikov_opt.terms.graphs import Chain, Graph, Grid
-from novikov_opt.terms.losses import CustomLoss, Hinge, HuberHinge, Logistic, Pinball, SquaredHinge
+from novikov_opt.terms.losses import (
+    CustomLoss,
+    EpsilonInsensitive,
+    Hinge,
+    Huber,
+    HuberHinge,
+    LeastSquares,
+    Logistic,
+    Pinball,
+    Quantile,
+    SquaredError,
+    SquaredHinge,
+)
 from novikov_opt.terms.penalties import (
     L1,
     CustomPenalty,
@@ -63,20 +80,26 @@ __all__ = [
     "CustomLoss",
     "CustomPenalty",
     "Dataset",
+    "Dual",
+    "EpsilonInsensitive",
     "Fusion",
     "Graph",
     "Grid",
     "GroupLasso",
     "Hinge",
+    "Huber",
     "HuberHinge",
     "Kernel",
     "Laplacian",
+    "LeastSquares",
     "Linear",
     "LogPrior",
     "Logistic",
     "Model",
     "NormBall",
     "NotCertifiedWarning",
+    "NuSVM",
+    "OneClassSVM",
     "Ordered",
     "PerceptronStream",
     "Pinball",
@@ -84,6 +107,8 @@ __all__ = [
     "Potential",
     "Precomputed",
     "Quadratic",
+    "Quantile",
+    "Regression",
     "Relevance",
     "Ridge",
     "SVMDual",
@@ -91,6 +116,7 @@ __all__ = [
     "Separation",
     "Smoothness",
     "Solution",
+    "SquaredError",
     "SquaredHinge",
     "Status",
     "TotalVariation",

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.svm import SVC, LinearSVC
 
 import novikov_opt as no
-from novikov_opt.numerics.arrays import precise_product
+from novikov_opt.numerics.rounding import product
 
 DATA = no.generate.blobs(60, 4)
 MODEL = no.SVM(DATA)
@@ -101,8 +102,12 @@ def test_a_precise_product_keeps_what_cancellation_leaves(seed, count):
     rng = np.random.default_rng(seed)
     v, M = rng.normal(size=count), rng.normal(size=(count, 3)) * [1e-8, 1, 1e8]
     M -= np.outer(v, v @ M / (v @ v))
-    exact = [float(sum(Fraction(a) * Fraction(b) for a, b in zip(v, column, strict=True))) for column in M.T]
-    assert np.all(np.abs(precise_product(v, M) - exact) <= 1e-20 * np.abs(v).sum() * np.abs(M).max(0))
+    exact = [sum(Fraction(a) * Fraction(b) for a, b in zip(v, column, strict=True)) for column in M.T]
+    for layout in (np.asarray, sparse.csr_array):
+        quick, precise = (product(layout(M.T), v, precise) for precise in (False, True))
+        for value, error in (quick, precise):
+            assert all(abs(Fraction(x) - true) <= bound for x, true, bound in zip(value, exact, error, strict=True))
+        assert np.all(precise.error <= 1e-28 * np.abs(v) @ np.abs(M))
 
 
 def test_large_multipliers_on_a_large_column_are_certified():

@@ -113,7 +113,7 @@ if not (child := os.fork()):
     if sys.argv[1] == "in_an_import":
         import late
     if sys.argv[1] == "in_the_compiler":
-        from novikov_opt.numerics.compiled import pays
+        from novikov_opt.numerics.compiled import load_compiler
         pays(float("inf"))
     print(solve(), counts() == before, flush=True)
     os._exit(0)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import novikov_opt as no
 from novikov_opt.cli import main
-from novikov_opt.composite.spelling import spelt
+from novikov_opt.data.spelling import spelt
 
 MODEL = no.SVM(no.Dataset([[0.0], [1.0]], ["да", "нет"]))
 

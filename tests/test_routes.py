@@ -1,19 +1,17 @@
 """Data whose shape sends a linear solve down each of its routes, against CVXPY."""
 
-import math
-
 import numpy as np
 import pytest
 from scipy import sparse
 from test_svm import by_cvxpy
 
 import novikov_opt as no
-from novikov_opt.numerics.compiled import pays
+from novikov_opt.numerics.compiled import load_compiler
 
 
 @pytest.fixture(autouse=True)
 def compiled_code():
-    pays(math.inf)  # small solves would otherwise take the plain route
+    load_compiler()  # small solves would otherwise take the plain route
 
 
 def labelled(X, noise=0.5, share=0.5, seed=0):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from novikov_opt.composite.spelling import spelt
+from novikov_opt.data.spelling import spelt
 
 _SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₊₋ᵢⱼₖₚₜ", "⁰¹²⁻ᵀᵖ"
 _PLAIN = str.maketrans(_SUBSCRIPTS + _SUPERSCRIPTS, "012+-ijkpt" + "012-Tp")

@@ -1,17 +1,21 @@
 """Rows, their labels and their weights, checked once."""
 
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, column_range
+from novikov_opt.numerics.arrays import Array, Index, Matrix, as_matrix, column_range
 
 _ABOUT_X = ("X", "feature_names", "positions", "groups")
+_SAMPLE = 1021
 _POSITION = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)(\D*|\s*cm.*)")
 
 
@@ -19,12 +23,12 @@ _POSITION = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)(\D*|\s*c
 class Dataset:
     """Rows `X` with labels `y`.
 
-    A float64 array or CSR matrix is shared, not copied, and never changed: do not change it yourself
-    while the data set is in use.
+    The labels and weights are copied. A float64 array or CSR matrix `X` is shared, not copied, and never
+    changed. If you change it yourself, make a new data set: `solve` refuses one whose `X` has changed.
 
     Args:
         X: An array, a SciPy sparse matrix or a data frame, one row an object.
-        y: One label a row, of any sortable kind.
+        y: One label a row, of any sortable kind. A regression takes numbers, and a one-class model none.
         weights: One weight ≥ 0 a row. A weight of 2 means the same as the row given twice.
         feature_names: One name a column; a data frame's own by default.
         positions: Where each feature lies on an axis, such as its wavelength. By default they are read
@@ -40,16 +44,18 @@ class Dataset:
     groups: Array | None
     low: Array  # no value of a column is under `low` or over `high`
     high: Array
+    labelled: bool
+    marks: dict[str, int]  # checksums of X, which data sets that share it share too
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
-        weights: Any = None,
+        X: Matrix,
+        y: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
         *,
-        feature_names: Sequence[Any] | None = None,
-        positions: Any = None,
-        groups: Any = None,
+        feature_names: Iterable[object] | None = None,
+        positions: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> None:
         names = getattr(X, "columns", None) if feature_names is None else feature_names
         matrix = as_matrix(X)
@@ -65,8 +71,12 @@ class Dataset:
             positions = positions_in(names)
         vars(self).update(
             X=matrix,
-            y=_labels(_one_each(y, rows, "y")),
-            weights=np.ones(rows) if weights is None else _weights(_one_each(weights, rows, "weights")),
+            y=_frozen(np.ones(rows, int) if y is None else _labels(_one_each(y, rows, "y")).copy()),
+            weights=_frozen(
+                np.ones(rows) if weights is None else _weights(_one_each(weights, rows, "weights"))
+            ),
+            labelled=y is not None,
+            marks={"sample": _sample_mark(matrix)},
             feature_names=names,
             positions=positions,
             groups=None if groups is None else _one_each(groups, rows, "groups"),
@@ -91,6 +101,8 @@ class Dataset:
     def signs(self) -> Array:
         """+1 for each row of the positive class, −1 for the others."""
         labels = self.classes.tolist()
+        if not self.labelled:
+            raise ValueError("this model needs labels; give them as Dataset(X, y)")
         if len(labels) == 1:
             raise ValueError(f"a model needs two classes, but y holds only one class, {labels[0]!r}")
         if len(labels) > 2:
@@ -103,7 +115,33 @@ class Dataset:
             for label, members in zip(labels, (~is_positive, is_positive), strict=True):
                 if not self.weights[members].any():
                     raise ValueError(f"every row of class {label!r} has weight zero")
-        return 2.0 * is_positive - 1.0
+        return _frozen(2.0 * is_positive - 1.0)
+
+    @cached_property
+    def targets(self) -> Array:
+        """The labels as numbers, for a regression."""
+        if not self.labelled:
+            raise ValueError("a regression needs targets; give them as Dataset(X, y)")
+        if self.y.dtype.kind not in "biuf" and not all(isinstance(label, Real) for label in self.y):
+            raise ValueError(f"a regression needs numbers in y, and y holds {self.y.tolist()[0]!r}")
+        targets = self.y.astype(float)
+        column_range(targets[:, None], "y")
+        return _frozen(targets)
+
+    @cached_property
+    def live(self) -> Index:
+        """The rows whose weight is not zero."""
+        return slice(None) if self.weights.all() else np.flatnonzero(self.weights)
+
+    def require_unchanged(self) -> None:
+        """Refuse an X that was changed in place, as what is known of it would no longer hold.
+
+        A sample of it is compared with the first look, and all of it with the first call of this.
+        """
+        values = self.X.data if sparse.issparse(self.X) else self.X
+        whole = int(np.einsum("i->", values.reshape(-1).view(np.int64)))
+        if whole != self.marks.setdefault("whole", whole) or _sample_mark(self.X) != self.marks["sample"]:
+            raise ValueError("X was changed in place after its Dataset was made; make a new Dataset(X, y)")
 
     @cached_property
     def reach(self) -> Array:
@@ -126,32 +164,47 @@ class Dataset:
         """The feature names, or `x0`, `x1`, … where there are none."""
         return self.feature_names or tuple(f"x{i}" for i in range(self.X.shape[1]))
 
-    def take(self, rows: Any) -> "Dataset":
+    def take(self, rows: ArrayLike | slice) -> "Dataset":
         """The data set of some rows, given as indices or as a mask."""
         groups = None if self.groups is None else self.groups[rows]
-        return self.replace(X=self.X[rows], y=self.y[rows], weights=self.weights[rows], groups=groups)
+        y = self.y[rows] if self.labelled else None
+        return self.replace(X=self.X[rows], y=y, weights=self.weights[rows], groups=groups)
 
     def replace(self, **changes: Any) -> "Dataset":
         """A data set with some of the constructor's arguments changed."""
+        labels = {"y": self.y if self.labelled else None, "weights": self.weights}
         if changes and changes.keys() <= {"y", "weights"}:  # X needs no second pass
-            checked = Dataset(
-                np.zeros((len(self), 1)), changes.get("y", self.y), changes.get("weights", self.weights)
-            )
-            vars(checked).update({name: getattr(self, name) for name in (*_ABOUT_X, "low", "high")})
+            checked = Dataset(np.zeros((len(self), 1)), **labels | changes)
+            vars(checked).update({name: getattr(self, name) for name in (*_ABOUT_X, "low", "high", "marks")})
             return checked
-        changed = Dataset(**{name: getattr(self, name) for name in (*_ABOUT_X, "y", "weights")} | changes)
+        changed = Dataset(**{name: getattr(self, name) for name in _ABOUT_X} | labels | changes)
         if not changes.keys() & {"y", "weights"}:
             vars(changed).update(
                 {name: vars(self)[name] for name in ("classes", "signs") if name in vars(self)}
             )
         return changed
 
+    def with_classes(self, classes: Array) -> "Dataset":
+        """The same rows as a problem between these two classes, of which one may have no row."""
+        same = self.replace(y=self.y)
+        object.__setattr__(same, "classes", classes)
+        object.__setattr__(same, "signs", _frozen(np.where(self.y == classes[1], 1.0, -1.0)))
+        return same
+
     def __len__(self) -> int:
         return len(self.y)
 
     def __repr__(self) -> str:
         kind = ", sparse" if sparse.issparse(self.X) else ""
-        return f"Dataset({len(self)} rows × {self.X.shape[1]} features{kind}, {len(self.classes)} classes)"
+        measured = self.y.dtype.kind == "f" and (self.y % 1).any()
+        labels = (
+            "numeric targets"
+            if measured
+            else f"{len(self.classes)} classes"
+            if self.labelled
+            else "no labels"
+        )
+        return f"Dataset({len(self)} rows × {self.X.shape[1]} features{kind}, {labels})"
 
 
 def by_name(X: Any, names: tuple[str, ...] | None) -> Any:
@@ -166,13 +219,13 @@ def by_name(X: Any, names: tuple[str, ...] | None) -> Any:
     return X[[X.columns[place[name]] for name in names]]
 
 
-def column_groups(groups: Sequence[Sequence[Any]], data: Dataset) -> list[Array]:
+def column_groups(groups: Sequence[Sequence[int | str]], data: Dataset) -> list[Array]:
     """Groups of column numbers or names, as arrays of numbers."""
     if not len(groups) or any(np.ndim(group) != 1 or not len(group) for group in groups):
         raise ValueError("columns come in lists that are not empty, and groups as in [[0, 1], [2, 3, 4]]")
     if any(isinstance(column, bool | np.bool_) for group in groups for column in group):
         raise ValueError("columns are given by number or name; for a mask, pass np.flatnonzero(mask)")
-    numbers: dict[Any, int] = {name: i for i, name in enumerate(data.names)}
+    numbers: dict[int | str, int] = {name: i for i, name in enumerate(data.names)}
     numbers |= {i: i for i in range(data.X.shape[1])}
     try:
         return [np.array([numbers[column] for column in group]) for group in groups]
@@ -189,7 +242,18 @@ def positions_in(names: Sequence[str]) -> Array | None:
     return positions if len(np.unique(positions)) == len(names) else None
 
 
-def _one_each(values: Any, count: int, name: str, of: str = "rows") -> Array:
+def _frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def _sample_mark(X: Matrix) -> int:
+    """A checksum of evenly spaced values, which also changes when they are put in another order."""
+    values = X.data if sparse.issparse(X) else X.reshape(-1)
+    return zlib.crc32(values[:: len(values) // _SAMPLE | 1].tobytes())
+
+
+def _one_each(values: ArrayLike, count: int, name: str, of: str = "rows") -> Array:
     array = np.asarray(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

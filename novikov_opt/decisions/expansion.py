@@ -1,7 +1,6 @@
 """A decision in a kernel's space."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,10 +25,10 @@ class Expansion(Decision):
     classes: Array
     columns: int
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         return expand(self.kernel, checked_matrix(X, self.columns), self.vectors, self.coef) + self.intercept
 
-    def is_positive(self, X: Any) -> Array:
+    def is_positive(self, X: Matrix) -> Array:
         """Most signs under an RBF kernel are plain in float32. The rest are scored in full."""
         X, kernel = checked_matrix(X, self.columns), self.kernel
         if not (type(kernel) is RBF and X.shape[0] >= 500 and self.columns > 16 and self.coef.any()):
@@ -61,7 +60,7 @@ def _in_float32(kernel: RBF, X: Matrix, vectors: Matrix, coef: Array) -> tuple[A
     return scores, np.where(linear, error, np.inf)
 
 
-def expand(kernel: Kernel, X: Matrix, vectors: Matrix, coef: Array, dtype: Any = float) -> Array:
+def expand(kernel: Kernel, X: Matrix, vectors: Matrix, coef: Array, dtype: type = float) -> Array:
     """K(X, vectors) @ coef, in blocks. `coef` may have a column for each of several decisions."""
     scores = np.zeros((X.shape[0], *coef.shape[1:]))
     for start in range(0, X.shape[0] if len(coef) else 0, _ROWS_AT_ONCE):

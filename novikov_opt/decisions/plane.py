@@ -1,10 +1,9 @@
 """A linear decision."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from novikov_opt.decisions.base import Decision
-from novikov_opt.numerics.arrays import Array, checked_matrix
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,5 +14,5 @@ class Plane(Decision):
     intercept: float
     classes: Array
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         return checked_matrix(X, len(self.coef)) @ self.coef + self.intercept

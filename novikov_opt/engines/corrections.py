@@ -36,7 +36,7 @@ class State:
         return self.plane - self.drift / max(1, self.shown)
 
 
-class Lesson:
+class TrainingRows:
     """Rows to show to a state, by their features."""
 
     def __init__(self, state: State, X: Matrix, signs: Array, intercept: bool) -> None:
@@ -78,7 +78,7 @@ class Lesson:
         return dense(self.X[j : j + 1])
 
 
-class KernelLesson(Lesson):
+class KernelRows(TrainingRows):
     """Rows whose coefficients are the state's last. Their scores are kept, and are the one feature shown."""
 
     def __init__(self, state: State, block: Blocks, signs: Array, intercept: bool) -> None:

@@ -6,12 +6,16 @@ W = VT, so that z = Ty, with T = axes / spread.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.rounding import roundoff
+
+if TYPE_CHECKING:
+    from highspy import Highs
 
 Finding = tuple[Array | None, float]
 
@@ -22,6 +26,7 @@ _MOST_FACETS = 1_500_000
 class Polytope:
     V: Array
     remaining: Callable[[], float]  # seconds
+    residual: float = 0.0
 
     def null_direction(self) -> Array | None:
         """A direction along which every point is zero, if the hull is flat. Otherwise whiten the points."""
@@ -42,6 +47,9 @@ class Polytope:
         self.T = T @ np.linalg.svd(T)[2].T
         self.W = self.V @ self.T
         self._lp = _highs(self.W)
+        # The rounding of W amounts to moving each point this far at most, and γ* moves no further than they do.
+        moved = (np.abs(self.V) @ np.abs(self.T)) @ np.abs(np.linalg.inv(self.T))
+        self.blur = 2 * roundoff(size) * float(np.linalg.norm(moved, axis=1).max())
         return None
 
     def gamma(self, y: Array) -> float:
@@ -51,6 +59,7 @@ class Polytope:
         """The y that maximises c·y over Wy ≥ −1 and that maximum, or a ray and ∞; None if time ran out.
 
         It is solved as its dual, min Σp over Wᵀp = −c, whose basis is small and serves again for the next c.
+        Any p ≥ 0 has c·y ≤ Σp + ‖Wᵀp + c‖₁·‖y‖∞, and `residual` keeps the largest such norm for a unit c.
         """
         from highspy import HighsModelStatus
 
@@ -61,7 +70,10 @@ class Polytope:
         )  # its clock never resets
         lp.run()
         if lp.getModelStatus() == HighsModelStatus.kOptimal:
-            return -np.array(lp.getSolution().row_dual), length * lp.getObjectiveValue()
+            p = np.maximum(lp.getSolution().col_value, 0)
+            rounding = roundoff(len(p)) * (p @ np.abs(self.W)).sum()
+            self.residual = max(self.residual, np.abs(p @ self.W + c / length).sum() + rounding)
+            return -np.array(lp.getSolution().row_dual), length * p.sum()
         if lp.getModelStatus() == HighsModelStatus.kInfeasible:
             ray = np.array(lp.getDualRay()[2])
             return ray * np.sign(ray @ c), np.inf
@@ -97,7 +109,13 @@ class Polytope:
                 extents[i] = max(extents[i], reach)
                 vertices.append(y)
                 yield self.T @ y, 0.0
-        bound = float((1 - 1e-8) / np.linalg.norm(extents * np.linalg.norm(self.T, axis=0)))
+        bound = 0.0
+        if self.residual < 0.5 and np.isfinite(extents).all():
+            extents += self.residual * extents.max() / (1 - self.residual)
+            # T's columns are orthogonal but for rounding, which the norm of its normalised columns allows for.
+            lengths = np.linalg.norm(self.T, axis=0)
+            reach = np.linalg.norm(self.T / lengths, 2) * np.linalg.norm(extents * lengths)
+            bound = max(0.0, float((1 - 1e-10) / reach) - self.blur)
         yield None, bound
         for y in sorted(vertices, key=self.gamma)[:30]:
             if (top := self.climb(self.T.T @ (self.T @ y))) is not None:
@@ -131,7 +149,7 @@ class Polytope:
                 top = self.climb(self.T.T @ (self.T @ y))
                 y = y if top is None else min(y, top, key=self.gamma)
                 least = self.gamma(y)
-            yield None if y is None else self.T @ y, float(distances.min())
+            yield None if y is None else self.T @ y, (1 - 1e-10) * float(distances.min()) - self.blur
             beyond = reaches.argmax(1)[distances[nearest] < (1 - tol / 2) * least]
             fresh = [j for j in dict.fromkeys(beyond.tolist()) if j not in chosen][
                 : max(20, len(chosen) // 2)
@@ -141,7 +159,7 @@ class Polytope:
             chosen = np.union1d(chosen, fresh)
 
 
-def _highs(W: Array) -> Any:
+def _highs(W: Array) -> "Highs":
     from highspy import Highs
 
     lp, (count, size), A = Highs(), W.shape, sparse.csr_array(W)

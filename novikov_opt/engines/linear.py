@@ -1,200 +1,204 @@
-"""The route to a linear SVM's optimum. Each stage hands fewer rows to a more exact one:
+"""The methods for a program among the features. Most find the rows near the margin, and end by pivots on those.
 
-smoothed Newton steps or, where the rows are few beside the features, interior-point steps; and then pivots.
+Each takes a program and an optional start, and may give up. `steps` runs one as an engine.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from novikov_opt.engines.exact import refitted, settle
+from novikov_opt.composite.form import Point
+from novikov_opt.composite.spaces import FeatureSpace
+from novikov_opt.engines.bands import by_cuts, from_guess, on_gram, pivoted
 from novikov_opt.engines.interior import interior_point
 from novikov_opt.engines.pairs import by_pairs
-from novikov_opt.engines.pivots import by_pivots
-from novikov_opt.engines.program import SLACK, Point, Program, Search, is_capped, mapped, primal_only
+from novikov_opt.engines.polish import polish, refitted
+from novikov_opt.engines.program import Attempt, Iterate, Program, Progress, mapped, primal_only, restricted
+from novikov_opt.engines.protocol import Request, Step
+from novikov_opt.engines.reduction import Reduction
 from novikov_opt.engines.smoothing import Smoothed, from_samples
-from novikov_opt.models.repair import balanced
+from novikov_opt.engines.systems import Features
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.compiled import pays
 
-Attempt = Generator[Point, None, Point | None]  # a search that may give up
-
+_FIRST_CAP = 1e8  # times 1/max‖x‖², the first stand-in for a hard margin's infinite C
 _HANDOVER = 1e-3  # the gap at which the active set is nearly known
-_PIVOTS = 500  # free rows up to which pivots are quicker than factoring anew
+_WARM_WIDTH, _LEAST_WIDTH = 0.016, 1e-6  # of the rounded corners: after a warm start, and at the end
+_VERY_TALL = 500  # rows to a feature, past which it pays to set far rows aside
+_NO_EFFECT = 1e-11  # a coefficient that moves no score by more is zero
 
 
-class Answer(Point):
-    """A point that a search takes for the optimum."""
+class Task(NamedTuple):
+    """A program with finite boxes, what is known of a start, and the reduction that it comes from."""
+
+    program: Program[Features]
+    z: Array | None
+    alpha: Array | None
+    reduction: Reduction
+    stepping: bool
+
+    def cold(self) -> tuple[Array, Array, float]:
+        """Where the interior-point method begins when nothing is known."""
+        return np.zeros(self.program.system.size), self.program.target, 1.0
 
 
-def answers(program: Program, start: Point | None, *, stepping: bool, hard: bool) -> Iterator[Point]:
-    """Progress and answers, from the quickest search to the one that keeps the most digits."""
-    system, count = program.system, len(program)
-    cold = np.zeros(system.size), program.target, 1.0
-    if system.definite and not (stepping and count < 5000) and pays(1e-3 + 3e-8 * count * system.size):
-        cuts = hard and system.size < min(count, _PIVOTS)
-        quick = _by_cuts(program, Point(cold[0], np.zeros(count)), hard) if cuts else _quickly(program, start)
-        if found := (yield from quick):
-            yield Answer(*found)
-    if system.definite and system.size > 0.7 * count > 50:
-        yield Answer(*(yield from _on_gram(program, *cold)))
-    yield Answer(*(yield from interior_point(program, *cold)))
-    if system.size < 3000 and count * system.size < 5e7:
-        found = yield from interior_point(replace(program, system=replace(system, careful=True)), *cold)
-        yield from (Answer(*point) for point in (found, *refitted(program, found)))
+Method: TypeAlias = Callable[[Task], Attempt]
 
 
-def _on_gram(program: Program, z: Array, shortfall: Array, width: float) -> Search:
-    search = interior_point(replace(program, system=program.system.on_gram()), z[-1:], shortfall, width)
-    (b,), alpha = yield from mapped(search, lambda point: Point(None, point.alpha))
-    return Point(program.system.point(alpha, b), alpha)
+def steps(method: Method, reduction: Reduction, request: Request) -> Iterator[Step]:
+    """Run a method. Where multipliers have no bounds, it runs again for as long as their stand-ins bind."""
+    space, system, count = reduction.composite.space, reduction.features, 0
+    assert isinstance(space, FeatureSpace)
+
+    def interim(progress: Progress) -> Step:
+        nonlocal count
+        count += progress.steps
+        return Step(
+            reduction.point(progress.z, progress.alpha), progress.steps, count / (count + 20), progress.work
+        )
+
+    z = reduction.start_z(request.start)
+    for box in reduction.boxes(_FIRST_CAP / (float(space.spread @ space.spread) or 1.0)):
+        program = box.on(system)
+        task = Task(program, z, reduction.start_alpha(program, request.start), reduction, request.stepping)
+        if (found := (yield from mapped(method(task), interim))) is None:
+            return
+        yield Step(_answer(reduction, space, found), 1)
+        if method is interior_by_qr:
+            yield from (Step(_answer(reduction, space, better), 1) for better in refitted(program, found))
+        if not reduction.is_capped(program, found.alpha):
+            return
 
 
-def _by_cuts(program: Program, point: Point, hard: bool = False) -> Attempt:
-    """Solve again and again on the free rows, and on those most eager to rise from a bound or fall from one."""
-    most = min(program.system.size // 2 + 50, len(program) - 1)
-    for rounds in range(200):
-        slopes, band = program.slopes(point), program.free(point.alpha)
-        if rounds and not (program.misplaced(point.alpha, slopes) & ~band).any():
-            return point
-        for side, bound in ((1, program.low), (-1, program.high)):
-            steepness = np.where(point.alpha == bound, side * slopes, -np.inf)
-            band[np.argpartition(-steepness, most)[: most + 1]] = True
-        if not (found := (yield from _on_band(program, point, band, 50))):
+def _answer(reduction: Reduction, space: FeatureSpace, found: Iterate) -> Point:
+    """The iterate as a point. Under absolute values or bounds, a coefficient that moves no score is exactly zero."""
+    point, system = reduction.point(*found), reduction.features
+    if system.D is None or point.coef is None:
+        return point
+    sizes, composite = np.abs(point.coef), reduction.composite
+    effect = sizes * space.spread / reduction.unit
+    # Where terms link coefficients, one that moves no score may still be there for its neighbours or a limit.
+    linked = any(block.picks is None or np.any(block.target) for block in composite.blocks)
+    needed = (
+        linked
+        & (sizes >= 1e-9 * sizes.max())
+        & (effect.max() >= _NO_EFFECT or any(np.any(b.target) for b in composite.blocks))
+    )
+    return point._replace(coef=np.where(needed | (effect >= _NO_EFFECT), point.coef, 0.0))
+
+
+def pivots(task: Task) -> Attempt:
+    """Pivots on all the rows."""
+    program = task.program
+    count, alpha = len(program), np.zeros(len(program)) if task.alpha is None else task.alpha
+    work = count * min(count, program.system.size) ** 2 + 1e7  # about that of the interior-point method
+    found, rounds, trace = pivoted(program, alpha, work, traced=task.stepping)
+    yield from (Progress(None, alpha, work=0.0) for alpha in trace[: rounds - 1])
+    if (unseen := rounds - 1 - len(trace[: rounds - 1])) > 0:
+        yield Progress(None, None, unseen, work=0.0)
+    return found
+
+
+def warm_pivots(task: Task) -> Attempt:
+    """Pivots on the rows that a start leaves in doubt."""
+    assert task.z is not None and task.alpha is not None
+    return from_guess(task.program, Iterate(task.z, task.alpha), effort=4)
+
+
+def cuts(task: Task) -> Attempt:
+    """Solves on a few rows, to which the most violated are added."""
+    program = task.program
+    zero = Iterate(np.zeros(program.system.size), np.zeros(len(program)))
+    return by_cuts(program, zero, lambda alpha: task.reduction.is_capped(program, alpha))
+
+
+def pairs(task: Task) -> Attempt:
+    """Steps on pairs of rows, on the Gram matrix. They may end long before a few factorisations would."""
+    program, system = task.program, task.program.system
+    gram = program.on(system.on_gram())
+    alpha = task.reduction.levelled(program, np.zeros(len(program)) if task.alpha is None else task.alpha)
+    gradient = gram.gradient(Iterate(np.zeros(gram.system.size), alpha))
+    for accuracy in (1e-2, 1e-4):
+        if by_pairs(gram, alpha, gradient, accuracy, len(alpha) ** 2 // 50) is None:
             return None
-        if is_capped(program, (point := found).alpha) and hard:
-            return point
-        yield point
-    return None
+        yield Progress(None, alpha)
+    free = program.free(alpha)
+    levels = np.full(gram.system.size, np.median(gradient[free]) if free.any() else 0.0)
+    found = polish(gram, Iterate(levels, alpha), free, 3)
+    return found and Iterate(system.point(*found), found.alpha)
 
 
-def _quickly(program: Program, start: Point | None) -> Attempt:
-    system, count, smooth = program.system, len(program), program.curvature.all()
-    z, alpha = (np.zeros(system.size), None) if start is None else start
-    if count < 700:
-        work = count * min(count, system.size) ** 2 + 1e7
-        if exact := _pivoted(program, np.zeros(count) if alpha is None else alpha, work):
-            return exact
-    elif alpha is not None and not smooth and (exact := (yield from _finished(program, Point(z, alpha), 4))):
+def interior_then_pivots(task: Task) -> Attempt:
+    """Interior-point steps until the active set is nearly known, and then pivots."""
+    program, (zero, shortfall, width) = task.program, task.cold()
+    near = yield from interior_point(
+        program, zero if task.z is None else task.z, shortfall, width, handover=_HANDOVER
+    )
+    return (yield from from_guess(program, near, effort=20))
+
+
+def interior_on_gram(task: Task) -> Attempt:
+    return on_gram(task.program, *task.cold())
+
+
+def interior(task: Task) -> Attempt:
+    return interior_point(task.program, *task.cold())
+
+
+def interior_by_qr(task: Task) -> Attempt:
+    return interior_point(task.program.on(replace(task.program.system, by_qr=True)), *task.cold())
+
+
+def smoothing(task: Task) -> Attempt:
+    """Newton steps on a loss whose corners are rounded over an ever smaller width, first on a sample of the rows."""
+    program = task.program
+    z, width = (yield from from_samples(program)) if task.z is None else (task.z, _WARM_WIDTH)
+    if program.curvature.all():  # it has no corners
+        yield from (rounded := Smoothed(program, z, width)).descend(exactly=True)
+        return polish(program, Iterate(rounded.z, rounded.alpha), program.free(rounded.alpha), 3)
+    # Setting rows aside fails where a rare feature needs them, and then all the rows are taken.
+    if len(program) > _VERY_TALL * program.system.size and (
+        exact := (yield from _sharpen(program, z, width, True))
+    ):
         return exact
-    if system.size > 0.7 * count:
-        return (yield from _paired(program, np.zeros(count) if alpha is None else alpha))
-
-    if count < 4 * system.size + 500:
-        near = yield from interior_point(program, z, program.target, 1.0, gap=0 if smooth else _HANDOVER)
-        return near if smooth else (yield from _finished(program, near, 20))
-    z, width = (yield from from_samples(program)) if start is None else (z, 0.016)
-    if smooth:
-        yield from (rough := Smoothed(program, z, width)).descend(exactly=True)
-        return settle(program, Point(rough.z, rough.alpha), program.free(rough.alpha), 3)
-    # Setting rows aside pays only where they are very many, and fails where a rare feature needs them.
-    if count > 500 * system.size and (exact := (yield from _sharpening(program, z, width, narrows=True))):
-        return exact
-    return (yield from _sharpening(program, z, width, narrows=False))
+    return (yield from _sharpen(program, z, width, False))
 
 
-def _sharpening(program: Program, z: Array, width: float, *, narrows: bool) -> Attempt:
+def _sharpen(program: Program[Features], z: Array, width: float, narrows: bool) -> Attempt:
     """Sharpen the corners until few rows are at them. If it `narrows`, far rows are set aside."""
-    rough, size, tried, crowd = Smoothed(program, z, width), program.system.size, np.inf, 0
+    rounded, size, tried, crowd = Smoothed(program, z, width), program.system.size, np.inf, 0
     rows, alpha = np.arange(len(program)), np.empty(len(program))
-    while rough.width > 1e-6:
-        if not (yield from primal_only(rough.descend())):
+    while rounded.width > _LEAST_WIDTH:
+        if not (yield from primal_only(rounded.descend())):
             break  # the plane is still growing, as under a large C on separable rows or with rare features
-        part, width, distance = rough.program, rough.width, np.abs(rough.shortfall) / rough.width
-        before, crowd = crowd, int(np.count_nonzero(distance < 3.3))
-        few = width < 0.01 and np.count_nonzero(distance < 2) < 1.5 * size + 20
-        thinning, narrowed = crowd < 0.7 * before, part is not program
-        due = width < tried / 3 and (few or (width < 2e-3 and not (narrowed and thinning)))
-        if due and crowd < 5 * size + 1500:
-            alpha[rows], tried = rough.guess(distance < 2), width
-            if (exact := (yield from _finished(program, Point(rough.z, alpha), 20, 10 * width))) or narrowed:
+        part, width, distance = rounded.program, rounded.width, np.abs(rounded.shortfall) / rounded.width
+        at_corner, near_corner, narrowed = distance < 2, distance < 3.3, part is not program
+        before, crowd = crowd, int(np.count_nonzero(near_corner))
+        are_few = (
+            width < 0.01 and np.count_nonzero(at_corner) < 1.5 * size + 20
+        )  # about as many as can be free
+        thinning = crowd < 0.7 * before
+        due = width < tried / 3 and (are_few or (width < 2e-3 and not (narrowed and thinning)))
+        if due and crowd < 5 * size + 1500:  # pivots can take them
+            alpha[rows], tried = rounded.guess(at_corner), width
+            exact = yield from from_guess(program, Iterate(rounded.z, alpha), effort=20, reach=10 * width)
+            if exact or narrowed:
                 return exact
         elif due and not thinning:  # too many rows for pivots, and they stay: ties
-            guess, tried = rough.guess(distance < 3.3), width
-            if exact := settle(part, Point(rough.z, guess), part.free(guess), 5):
-                alpha[rows], exact = exact.alpha, Point(exact.z, alpha)
-                return None if program.misplaced(alpha, program.slopes(exact)).any() else exact
+            guess, tried = rounded.guess(near_corner), width
+            if exact := polish(part, Iterate(rounded.z, guess), part.free(guess), 5):
+                alpha[rows], exact = exact.alpha, Iterate(exact.z, alpha)
+                return None if program.violating(alpha, program.gradient(exact)).any() else exact
 
-        rough.width /= 3 if width > 0.1 else 2
+        rounded.width /= 3 if width > 0.1 else 2
         narrows &= len(rows) > len(program) / 50  # beyond that, more is risked than saved
-        if narrows and 30 * size < np.count_nonzero(near := distance < 7) < 0.4 * len(rows):
-            held, kept = np.where(rough.shortfall > 0, part.high, part.low), near.nonzero()[0]
-            if (smaller := part.restricted(kept, held)) is not None:
+        if narrows and 30 * size < np.count_nonzero(in_reach := distance < 7) < 0.4 * len(rows):
+            held, kept = np.where(rounded.shortfall > 0, part.high, part.low), in_reach.nonzero()[0]
+            if (smaller := restricted(part, kept, held)) is not None:
                 alpha[rows], rows = held, rows[kept]
-                rough = Smoothed(smaller, rough.z, rough.width, rough.w[kept])
-    if rough.program is not program and rough.width > 1e-6:
+                rounded = Smoothed(smaller, rounded.z, rounded.width, rounded.w[kept])
+    if rounded.program is not program and rounded.width > _LEAST_WIDTH:
         return None
-    alpha[rows] = rough.guess(np.abs(rough.shortfall) < 2 * rough.width)
-    return (yield from _by_cuts(program, Point(rough.z, alpha)))
-
-
-def _nearest(distance: Array, count: int) -> Array:
-    return distance <= np.partition(distance, count := min(count, len(distance) - 1))[count]
-
-
-def _finished(program: Program, point: Point, effort: float, reach: float = 0.0) -> Attempt:
-    """Solve on the rows that are free or misplaced and a few more, until no other row objects."""
-    size, band = program.system.size, np.zeros(len(program), bool)
-    for _ in range(8):
-        slopes = program.slopes(point)
-        wrong = program.misplaced(point.alpha, slopes) | program.free(point.alpha)
-        if band.any() and not (wrong & ~band).any():
-            return point
-        # A row that is tied on the margin and content at its bound is left alone, as there can be very many.
-        distance = np.where(np.abs(slopes) < SLACK, 1e100, np.abs(slopes))
-        near = min(int(np.count_nonzero(distance < reach)), 4 * size) if reach else size
-        band |= wrong | _nearest(distance, near + 60)
-        if np.count_nonzero(band) > 5 * size + 100 * effort:
-            return None
-        if not (found := (yield from _on_band(program, point, band, effort))):
-            return None
-        point = found
-    return None
-
-
-def _on_band(program: Program, point: Point, band: Array, effort: float) -> Attempt:
-    """The optimum with the rows outside the band held where they are."""
-    rows, alpha = band.nonzero()[0], point.alpha.copy()
-    if (part := program if len(rows) == len(band) else program.restricted(rows, alpha)) is None:
-        return None
-    if (side := min(part.system.size, len(rows))) < _PIVOTS:
-        found = _pivoted(part, alpha[rows], min(effort * side**3, 1e9) + 2e7)
-    else:
-        method = _on_gram if part.system.size > 0.7 * len(rows) else interior_point
-        search = method(part, point.z, part.target - part.system.scores(point.z), 0.02)
-        found = yield from mapped(search, lambda step: Point(point.z if step.z is None else step.z, None))
-    if found is None:
-        return None
-    alpha[rows] = found.alpha
-    return Point(found.z, alpha)
-
-
-def _paired(program: Program, alpha: Array) -> Attempt:
-    """On the Gram matrix, pairs of rows may settle long before a few factorisations would."""
-    gram, alpha = (
-        replace(program, system=program.system.on_gram()),
-        balanced(alpha) if program.system.intercept else alpha.copy(),
-    )
-    slopes = gram.slopes(Point(np.zeros(1), alpha))
-    for accuracy in (1e-2, 1e-4):
-        if by_pairs(gram, alpha, slopes, accuracy, len(alpha) ** 2 // 50) is None:
-            break
-        yield Point(None, alpha)
-    else:
-        level = (
-            np.median(slopes[free]) * program.system.intercept if (free := program.free(alpha)).any() else 0.0
-        )
-        if found := settle(gram, Point(np.array([level]), alpha), free, 3):
-            return Point(program.system.point(found.alpha, found.z[0]), found.alpha)
-    return None
-
-
-def _pivoted(program: Program, alpha: Array, work: float) -> Point | None:
-    gram = program.system.on_gram(factored=len(program) > 2 * program.system.size)
-    if not (found := by_pivots(replace(program, system=gram), alpha, work)):
-        return None
-    found = Point(program.system.point(found.alpha, found.z[0]), found.alpha)
-    if program.misplaced(found.alpha, program.slopes(found)).any():  # the Gram matrix has lost digits
-        return settle(program, found, program.free(found.alpha), 3) or found
-    return found
+    alpha[rows] = rounded.guess(np.abs(rounded.shortfall) < 2 * rounded.width)
+    return (yield from by_cuts(program, Iterate(rounded.z, alpha), lambda alpha: False))

@@ -1,29 +1,85 @@
-"""An active-set method on a Gram matrix. Its cost follows the number of rows that change place."""
+"""A primal active-set method on a Gram matrix, with an updated Cholesky factor of the free rows.
+
+Its cost follows the number of rows that change place.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from novikov_opt.engines.program import Point, Program
+from novikov_opt.engines.program import Iterate, Program
+from novikov_opt.engines.systems import Gram
 from novikov_opt.numerics.arrays import Array, squared_norms
-from novikov_opt.numerics.compiled import compiled
+from novikov_opt.numerics.compiled import compiled, sooner
+
+_SHORT_ROWS = 64  # under this length, a loop down the columns of V is the quicker
+_SPARE = 40  # free rows beyond the rank that ties may bring
+_STIFFNESS = 30  # of the penalty that holds a second intercept's balance, beside the mean K(x, x)
+_ROUNDS_A_ROW = 4  # more than this, and the pivots are cycling
+_MOST_TRACED = 300
+NO_TRACE = np.empty((0, 0))
 
 
-def by_pivots(program: Program, alpha: Array, work: float) -> Point | None:
-    """The exact optimum from any α in the box, or None if that takes more than `work` multiplications."""
+class Pivoted(NamedTuple):
+    """The optimum or None, how many rounds of pivots were made, and if asked for, α after each of them."""
+
+    point: Iterate | None
+    rounds: int
+    trace: Array
+
+
+def by_pivots(program: Program[Gram], alpha: Array, work: float, traced: bool = False) -> Pivoted:
+    """The exact optimum from any α in the box, unless that takes more than `work` multiplications."""
+    if program.system.size > 1:
+        return _with_two_levels(program, alpha, work)
     system, alpha, low, high = program.system, alpha.copy(), program.low, program.high
     K, count = system.K, len(alpha)
     diagonal = (squared_norms(K) if system.factored else K.diagonal()) + program.curvature
-    most = count if program.curvature.any() else min(count, K.shape[1] + 40)
+    most = count if program.curvature.any() else min(count, K.shape[1] + _SPARE)
     room = np.minimum(alpha - low, high - alpha)
     first = room.nonzero()[0]
     # As Σα is fixed, a constant added to K changes nothing, but it lets one more row be free.
-    lift = float(np.sqrt(np.abs(diagonal)).sum() / count) ** 2 + 1e-100 if system.intercept else 0.0
-    rows = np.array([program.target - system.offset, low, high, program.curvature, diagonal])
-    first, U = first[np.argsort(-room[first])], np.empty((most + 4, most))
-    across = np.ascontiguousarray(K.T if system.factored and K.shape[1] < 64 else K[:0])
-    level = _pivot(
-        K, across, system.factored, rows, alpha, first, U, lift, float(system.balance), float(work)
+    lift = float(np.sqrt(np.abs(diagonal)).sum() / count) ** 2 + 1e-100 if system.size else 0.0
+    across = np.ascontiguousarray(K.T if system.factored and K.shape[1] < _SHORT_ROWS else K[:0])
+    trace = np.empty((_MOST_TRACED, count)) if traced else NO_TRACE
+    level, rounds = sooner(_pivot, 1e3 * count + 50 * count * most)(
+        K,
+        across,
+        system.factored,
+        program.target - system.offset,
+        low,
+        high,
+        program.curvature,
+        diagonal,
+        alpha,
+        first[np.argsort(-room[first], kind="stable")],
+        np.empty((most + 4, most)),
+        lift,
+        float(system.total.sum()),
+        float(work),
+        trace,
     )
-    return None if np.isnan(level) else Point(np.array([level]), alpha)
+    return Pivoted(
+        None if np.isnan(level) else Iterate(np.full(system.size, level), alpha), rounds, trace[:rounds]
+    )
+
+
+def _with_two_levels(program: Program[Gram], alpha: Array, work: float) -> Pivoted:
+    """Pivots keep the sum of all α. The difference of the two groups' sums is met by the method of multipliers."""
+    system, price, rounds = program.system, 0.0, 0
+    side, wanted = system.members[1] - system.members[0], system.total[1] - system.total[0]
+    stiffness = _STIFFNESS * (system.K.diagonal().mean() or 1.0)
+    K = system.K + stiffness * np.outer(side, side)
+    for _ in range(30):
+        gram = Gram(K, system.total.sum(keepdims=True), system.offset + (price - stiffness * wanted) * side)
+        found, more, _ = by_pivots(program.on(gram), alpha, work)
+        if found is None:
+            break
+        alpha, rounds, excess = found.alpha, rounds + more, side @ found.alpha - wanted
+        price += stiffness * excess
+        if abs(excess) <= 1e-13 * np.abs(alpha).sum():
+            return Pivoted(Iterate(found.z + np.array([-price, price]), alpha), rounds, NO_TRACE)
+    return Pivoted(None, rounds, NO_TRACE)
 
 
 @compiled
@@ -31,102 +87,110 @@ def _pivot(
     K: Array,
     across: Array,
     factored: bool,
-    rows: Array,
+    gradient: Array,
+    low: Array,
+    high: Array,
+    curvature: Array,
+    diagonal: Array,
     alpha: Array,
     first: Array,
     U: Array,
     lift: float,
-    balance: float,
+    total: float,
     work: float,
-) -> float:
-    """Return the level of the free rows' slopes, which is the intercept, or NaN.
+    trace: Array,
+) -> tuple[float, int]:
+    """Return the level of the free rows' gradient, which is the intercept, or NaN; and the count of rounds.
 
-    Newton steps on the free rows stop at the first bound that they meet, and that row leaves. After a whole
-    step, the steepest other rows enter. UᵀU = K + lift on the free rows, Uᵀy = slopes and Uᵀw = 1.
-    The last four rows of U hold y, w and room to work.
+    In each round the steepest rows enter. Newton steps on the free rows follow, each stopped by the first bound
+    that it meets, whose row then leaves. `gradient` comes in as that at α = 0.
+
+    UᵀU = K + lift on the free rows, Uᵀy = gradient and Uᵀw = 1. U's last four rows hold y, w and room to work.
     """
     count, most, moves = len(alpha), U.shape[1], np.zeros(K.shape[1])
-    slopes, low, high, curvature, diagonal = rows[0], rows[1], rows[2], rows[3], rows[4]  # slopes at α = 0
     y, w, step, column = U[most], U[most + 1], U[most + 2], U[most + 3]
     free, is_free, known, steep = np.zeros(most, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
-
-    target = moves if factored else slopes
-    size, level, moved, opening, scale = 0, 0.0, True, True, 0.0
-    for j in range(count):
-        scale += diagonal[j] / count
-    while work > 0:
-        short, mass = balance, 0.0
+    updated = moves if factored else gradient
+    size, level, moved, rounds, scale = 0, 0.0, True, 0, diagonal.mean()
+    while work > 0 and rounds < _ROUNDS_A_ROW * (count + 10):
+        # Bring the gradient up to date with the α that changed.
+        deficit, mass = total, 0.0
         for j in range(count):
-            short, mass, steep[j] = short - alpha[j], mass + abs(alpha[j]), alpha[j] - known[j]
+            deficit, mass, steep[j] = deficit - alpha[j], mass + abs(alpha[j]), alpha[j] - known[j]
         for j in range(count):
             change = steep[j]
             if change:
-                slopes[j], known[j] = slopes[j] - curvature[j] * change, alpha[j]
-                _add_row(target, -change, K, j)
-        for k in range(len(across)):  # with short rows, long columns make the better loop
-            _add_row(slopes, moves[k], across, k)
+                gradient[j], known[j] = gradient[j] - curvature[j] * change, alpha[j]
+                _add_row(updated, -change, K, j)
+        for k in range(len(across)):
+            _add_row(gradient, moves[k], across, k)
         for j in range(count if factored and not len(across) else 0):
-            slopes[j] += _row_dot(K, j, moves)
+            gradient[j] += _row_dot(K, j, moves)
         for k in range(len(moves) if factored else 0):
             moves[k] = 0
-        short = short if lift and abs(short) > 1e-14 * mass else 0.0
+        deficit = deficit if lift and abs(deficit) > 1e-14 * mass else 0.0
         for i in range(size):
-            y[i] = slopes[free[i]]
+            y[i] = gradient[free[i]]
         _forward(U, y, size)
 
+        # Price the rows, and let the steepest enter.
         tolerance = 1e-11 + 2e-16 * scale * mass  # α cannot move by less than its rounding
         for j in range(count):
-            slope = slopes[j] - level
-            rises, falls = alpha[j] < high[j], alpha[j] > low[j]
+            slope, rises, falls = gradient[j] - level, alpha[j] < high[j], alpha[j] > low[j]
             steep[j] = abs(slope) if ((slope > 0) & rises) | ((slope < 0) & falls) else 0.0
         for j in range(count if lift and not size else 0):  # the steepest row towards balance sets the level
-            slope, rises, falls = slopes[j] - level, alpha[j] < high[j], alpha[j] > low[j]
-            lead = 1e6 + (slope if short >= 0 else -slope)
-            steep[j] = max(lead, 1.0) if (rises if short >= 0 else falls) else 0.0
-        if steep[_steepest(steep)] <= tolerance and not short:
-            return level if tolerance < 1e-4 else np.nan
-        entrants = len(first) if opening and len(first) else 6 + size // 12 if moved and size else 1
-        for entrant in range(entrants):
-            j, least = 0, -np.inf
-            if opening and len(first):  # dependent rows stay out, wherever they are in their boxes
-                j, least = first[entrant], 1e-9
-            else:
-                j = _steepest(steep)
-                if steep[j] <= tolerance:
-                    break
+            slope, rises, falls = gradient[j] - level, alpha[j] < high[j], alpha[j] > low[j]
+            lead = 1e6 + (slope if deficit >= 0 else -slope)
+            steep[j] = max(lead, 1.0) if (rises if deficit >= 0 else falls) else 0.0
+        if steep[_steepest(steep)] <= tolerance and not deficit:
+            return level if tolerance < 1e-4 else np.nan, rounds
+        is_warm = not rounds and len(first) > 0
+        for entrant in range(len(first) if is_warm else 6 + size // 12 if moved and size else 1):
+            # A start's dependent rows stay out, wherever they are in their boxes.
+            j = first[entrant] if is_warm else _steepest(steep)
+            if steep[j] <= tolerance and not is_warm:
+                break
             steep[j] = 0
             if is_free[j] or size == most:
                 continue
             for i in range(size):
                 column[i] = (_row_dot(K, free[i], K[j]) if factored else K[j, free[i]]) + lift
-            if _enter(U, size, diagonal[j] + lift, slopes[j], least):
+            if _enter(U, size, diagonal[j] + lift, gradient[j], 1e-9 if is_warm else -np.inf):
                 free[size], is_free[j], size = j, 1, size + 1
                 if U[size - 1, size - 1] ** 2 < 1e-10 * (diagonal[j] + lift):
                     break  # a second dependent row would leave U no digits
 
-        moved, opening, work = False, False, work - count * ((len(moves) if factored else size) + 30)
+        # Step until no bound is in the way.
+        moved, work = False, work - count * ((len(moves) if factored else size) + 30)
         while size:
-            level = (_dot(w[:size], y[:size]) - short) / _dot(w[:size], w[:size]) if lift else 0.0
-            if lift and size == 1 and not short:
+            level = (_dot(w[:size], y[:size]) - deficit) / _dot(w[:size], w[:size]) if lift else 0.0
+            if lift and size == 1 and not deficit:
                 break  # one row cannot move alone
-            reach, place = 1.0, -1
+            length, blocking = 1.0, -1
             for i in range(size - 1, -1, -1):
                 step[i] = (y[i] - level * w[i] - _dot(U[i, i + 1 : size], step[i + 1 : size])) / U[i, i]
                 room = (high[free[i]] if step[i] > 0 else low[free[i]]) - alpha[free[i]]
-                if abs(room) < reach * abs(step[i]):
-                    reach, place = room / step[i], i
-            for i in range(size):
+                if abs(room) < length * abs(step[i]):
+                    length, blocking = room / step[i], i
+            for i in range(
+                size
+            ):  # the blocking row overshoots, so that the clip puts it exactly at its bound
                 j = free[i]
-                alpha[j] = min(max(alpha[j] + (2 if i == place else 1) * reach * step[i], low[j]), high[j])
-                y[i] -= reach * (y[i] - level * w[i])
-            short, moved, work = short * (1 - reach), moved or reach > 0, work - 2 * size * size - 500
-            if place < 0:
+                alpha[j] = min(
+                    max(alpha[j] + (2 if i == blocking else 1) * length * step[i], low[j]), high[j]
+                )
+                y[i] -= length * (y[i] - level * w[i])
+            deficit, moved, work = deficit * (1 - length), moved or length > 0, work - 2 * size * size - 500
+            if blocking < 0:
                 break
-            is_free[free[place]], size = 0, size - 1
-            _leave(U, size, place)
-            for i in range(place, size):
+            is_free[free[blocking]], size = 0, size - 1
+            _leave(U, size, blocking)
+            for i in range(blocking, size):
                 free[i] = free[i + 1]
-    return np.nan
+        for j in range(count if rounds < len(trace) else 0):
+            trace[rounds, j] = alpha[j]
+        rounds += 1
+    return np.nan, rounds
 
 
 @compiled

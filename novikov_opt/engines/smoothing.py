@@ -12,39 +12,43 @@ from dataclasses import replace
 import numpy as np
 
 from novikov_opt.engines.hessian import compact
-from novikov_opt.engines.program import Point, Program, primal_only
+from novikov_opt.engines.program import Program, Progress, primal_only
+from novikov_opt.engines.systems import Features
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import compiled
 from novikov_opt.numerics.factor import factor
 
 _KAPPA = 1.05
+_MOST_STEPS = 30  # at one width
+_WIDE = 0.2  # a width above which few rows are enough to stand for all in the Hessian
+_SAMPLE = 6  # a sample takes one row in this many
 
 
 class Smoothed:
     """A point of a program whose corners are rounded."""
 
-    def __init__(self, program: Program, z: Array, width: float, w: Array | None = None) -> None:
+    def __init__(self, program: Program[Features], z: Array, width: float, w: Array | None = None) -> None:
         self.program, self.z, self.width = program, z, width
         self.shortfall, self.alpha = program.target - program.system.scores(z), np.zeros(len(program))
-        self.descent = program.system.pull - np.append(program.system.terms.times(z[:-1]), 0)
+        self.descent = program.system.linear - np.append(program.system.Q.times(z[:-1]), 0)
         self.w = self.shortfall / np.sqrt(self.shortfall**2 + width**2) * z.any() if w is None else w
 
-    def descend(self, *, exactly: bool = False) -> Generator[Point, None, bool]:
+    def descend(self, *, exactly: bool = False) -> Generator[Progress, None, bool]:
         """Step until the rows at the corners move by only a few widths, or `exactly` not at all, if they do."""
         program, system = self.program, self.program.system
         rows = self.shortfall, program.low, program.high, program.curvature, self.width
         change, d = np.empty((2, len(program)))
-        most = (2.0 if self.width > 0.2 else 20.0) * system.size + 500
-        for tries in range(30):
+        most = (2.0 if self.width > _WIDE else 20.0) * system.size + 500  # rows in the Hessian
+        for tries in range(_MOST_STEPS):
             _linearise(*rows, self.w, self.alpha, change, d, 2.0**tries, most)
-            descent = self.descent + system.force(change) - system.pull  # few α change
+            descent = self.descent + system.adjoint(change) - system.linear  # few α change
             move = factor(system.hessian(d, rough=not exactly))(descent)
-            shift, bent = system.scores(move), system.terms.times(move[:-1])
-            constant = bent @ self.z[:-1] - system.pull @ move
-            step = _search(*rows, shift, -descent @ move, constant, bent @ move[:-1])
+            shift, curved = system.scores(move), system.Q.times(move[:-1])
+            constant = curved @ self.z[:-1] - system.linear @ move
+            step = _search(*rows, shift, -descent @ move, constant, curved @ move[:-1])
             self.z, moved = self.z + step * move, _move(*rows, self.w, d, shift, step)
-            self.descent = descent - step * np.append(bent, 0)
-            yield Point(self.z, self.alpha)
+            self.descent = descent - step * np.append(curved, 0)
+            yield Progress(self.z, self.alpha)
             if not step or (step > 0.5 and moved < (1e-10 if exactly else 3 * self.width)):
                 return True
         return False
@@ -90,8 +94,8 @@ def _linearise(
         change[j], alpha[j], d[j], total = new - alpha[j], new, rate, total + rate / (high[j] - low[j])
     light = max(1e-3 / width, total / most) / care
     for j in range(len(d)):
-        least, luck = 0.0 if curvature[j] else light * (high[j] - low[j]), j * 0.6180339887498949
-        d[j] = 1 / max(d[j], least) if d[j] > least * (luck - np.floor(luck)) else np.inf
+        least, draw = 0.0 if curvature[j] else light * (high[j] - low[j]), j * 0.6180339887498949
+        d[j] = 1 / max(d[j], least) if d[j] > least * (draw - np.floor(draw)) else np.inf
 
 
 @compiled
@@ -104,12 +108,12 @@ def _search(
     shift: Array,
     first: float,
     constant: float,
-    bend: float,
+    curve: float,
 ) -> float:
     """A step of at most 1, at which the objective's slope along a move is small beside the `first`."""
     left, right, below, above, step = 0.0, 1.0, first, 0.0, 1.0
     for _ in range(60 if first < 0 else 0):
-        slope = constant + step * bend
+        slope = constant + step * curve
         for j in range(len(s)):
             slope -= shift[j] * _rounded(s[j] - step * shift[j], low[j], high[j], curvature[j], width, 0.0)[0]
         if slope < -0.3 * first and (step == 1 or slope > 0.3 * first):
@@ -146,17 +150,19 @@ def _move(
     return np.sqrt(total / max(count, 1.0))
 
 
-def from_samples(program: Program) -> Generator[Point, None, tuple[Array, float]]:
+def from_samples(program: Program[Features]) -> Generator[Progress, None, tuple[Array, float]]:
     """A rough optimum from ever larger samples of the rows, and the width to go on with."""
     system, count = program.system, len(program)
-    if count < 20 * system.size + 3000:
+    if count < 20 * system.size + 3000:  # a sample would say too little
         return np.zeros(system.size), 0.9
-    steps = np.arange(count // 6)
-    rows = 6 * steps + steps**2 // 7 % 6  # one row in six, with no short period for data to match
-    part = program.rows(rows, replace(system, X=compact(system.X, rows)))
-    sample = replace(part, low=6 * part.low, high=6 * part.high, curvature=part.curvature / 6)
+    steps = np.arange(count // _SAMPLE)
+    rows = _SAMPLE * steps + steps**2 // 7 % _SAMPLE  # with no short period for the data to match
+    part = program.on(replace(system, X=compact(system.X, rows)), rows)
+    sample = replace(
+        part, low=_SAMPLE * part.low, high=_SAMPLE * part.high, curvature=part.curvature / _SAMPLE
+    )
     rough = Smoothed(sample, *(yield from from_samples(sample)))
-    while rough.width > 0.2:
+    while rough.width > _WIDE:
         yield from primal_only(rough.descend())
         rough.width /= 2
     return rough.z, 0.06

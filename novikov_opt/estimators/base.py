@@ -17,11 +17,11 @@ from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.rule import Rule
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
-from novikov_opt.models.base import Candidate
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.solution import DecisionSolution
 from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.numerics.machine import in_parallel, tied_workers
 from novikov_opt.optimality.certificate import Certificate
-from novikov_opt.optimality.solution import DecisionSolution
 from novikov_opt.solvers.registry import NotCertifiedWarning
 
 KernelLike: TypeAlias = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None

@@ -22,9 +22,9 @@ from novikov_opt.estimators.base import (
     start_from,
 )
 from novikov_opt.kernels.standard import RBF, Linear, Polynomial
+from novikov_opt.models.bands import Band, FusionSolution
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.numerics.arrays import Array, Matrix
-from novikov_opt.optimality.fusion_solution import Band, FusionSolution
 from novikov_opt.solvers.registry import solved
 from novikov_opt.solvers.units import unit_free_prior
 from novikov_opt.terms.graphs import Chain, Neighbours

@@ -12,10 +12,9 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.engines.corrections import State
 from novikov_opt.estimators.base import Classifier, KernelLike, against_the_rest, kernel_of, rule_for, rule_of
 from novikov_opt.kernels.algebra import Kernel
-from novikov_opt.models.separation import Separation
+from novikov_opt.models.separation import Separation, SeparationSolution
+from novikov_opt.models.solution import DecisionSolution
 from novikov_opt.numerics.arrays import Matrix
-from novikov_opt.optimality.separation_solution import SeparationSolution
-from novikov_opt.optimality.solution import DecisionSolution
 from novikov_opt.solvers.methods.perceptron import Perceptron, _Progress
 from novikov_opt.solvers.registry import solved
 from novikov_opt.solvers.stream import PerceptronStream

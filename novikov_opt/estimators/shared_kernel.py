@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from novikov_opt.decisions.expansion import Expansion
-from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.algebra import Basis, Bounded, Kernel
 from novikov_opt.kernels.blocks import Blocks
+from novikov_opt.models.svm import SVMSolution
 from novikov_opt.numerics.arrays import Array, Matrix
-from novikov_opt.optimality.svm_solution import SVMSolution
 
 
 class SharedKernel(Kernel):
@@ -17,7 +17,7 @@ class SharedKernel(Kernel):
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel, self.X, self._prepared = kernel, X, dict[DTypeLike, Blocks]()
-        self._diagonal = kernel.diagonal(X)
+        self._diagonal, self._bounded = kernel.diagonal(X), dict[bool, Bounded]()
 
     def __reduce__(self) -> tuple[type["SharedKernel"], tuple[Kernel, Matrix]]:
         return SharedKernel, (self.kernel, self.X)  # a worker prepares its own blocks
@@ -27,6 +27,15 @@ class SharedKernel(Kernel):
             self._prepared[dtype] = self.kernel.blocks(self.X, self.kernel.points(self.X), dtype)
         block, left, right = self._prepared[dtype], _numbers(A), _numbers(B)
         return lambda i, j: block(left[i], right[j])
+
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        if precise not in self._bounded:
+            self._bounded[precise] = self.kernel.bounded(self.X, precise)
+        (block, error), rows = self._bounded[precise], _numbers(X)
+        return Bounded(lambda i, j: block(rows[i], rows[j]), error[rows])
+
+    def basis(self, X: Matrix) -> Basis:
+        return self.kernel.basis(self.X[_numbers(X)])
 
     def diagonal(self, X: Matrix) -> Array:
         return self._diagonal[_numbers(X)]

@@ -23,9 +23,8 @@ from novikov_opt.estimators.base import (
 )
 from novikov_opt.estimators.rule import PairExpansions, Rule
 from novikov_opt.estimators.shared_kernel import SharedKernel
-from novikov_opt.models.svm import SVM
+from novikov_opt.models.svm import SVM, SVMSolution
 from novikov_opt.numerics.arrays import Array, Matrix
-from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.losses import CustomLoss, Hinge, Loss

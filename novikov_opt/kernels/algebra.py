@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset, column_groups
 from novikov_opt.kernels.blocks import Blocks, matrix_of
@@ -16,6 +18,22 @@ from novikov_opt.numerics.arrays import (
     positive,
     side_by_side,
 )
+from novikov_opt.numerics.rounding import roundoff
+
+
+class Bounded(NamedTuple):
+    """Blocks of a kernel matrix in float64, in which entry (i, k) is within √(errorᵢ·errorₖ) of the truth."""
+
+    blocks: Blocks
+    error: Array
+
+
+class Basis(NamedTuple):
+    """K(x, y) = Σᵢ scaleᵢ²·φᵢ(x)·φᵢ(y). `values` holds the φ of each row, each off by at most the share noiseᵢ."""
+
+    values: Matrix
+    scale: Array
+    noise: Array
 
 
 class Kernel(ABC):
@@ -24,7 +42,7 @@ class Kernel(ABC):
     precomputed = False
 
     @abstractmethod
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         """The map from row numbers i and j to K(A[i], B[j]), at least as precise as `dtype`."""
 
     @abstractmethod
@@ -45,6 +63,10 @@ class Kernel(ABC):
         pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] // 64 + 1)
         return np.concatenate([block(piece, piece).diagonal() for piece in pieces])
 
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        """Its values among the rows of X, for a certificate. Those of a user's kernel are exact by definition."""
+        return Bounded(self.blocks(X, self.points(X)), np.zeros(X.shape[0]))
+
     def is_cheap(self, X: Matrix) -> bool:
         """Whether its values on X are computed again faster than new memory for them is touched."""
         return False
@@ -54,18 +76,23 @@ class Kernel(ABC):
         return np.arange(X.shape[0], dtype=float)[:, None] if self.precomputed else X
 
     def features(self, X: Matrix) -> Matrix:
-        """Rows φ(x) with K(x, y) = φ(x)·φ(y), for a kernel that has finitely many."""
+        """Rows whose inner products are the kernel's values, for a kernel that has finitely many features."""
+        values, scale, _ = self.basis(X)
+        return values @ sparse.diags_array(scale) if sparse.issparse(values) else values * scale
+
+    def basis(self, X: Matrix) -> Basis:
+        """The functions that span its space, at the rows of X."""
         raise ValueError(f"the kernel {self} has no finite list of features; Linear and Polynomial have")
 
-    def on(self, columns: Sequence[Any]) -> "Kernel":
+    def on(self, columns: Sequence[int | str]) -> "Kernel":
         """This kernel on some columns, given by number or name."""
         return OnColumns(self, tuple(columns))
 
-    def __call__(self, A: Any, B: Any = None) -> Array:
+    def __call__(self, A: Matrix, B: Matrix = None) -> Array:
         """The matrix K(A, B). A width that comes from the data is taken from B."""
         A = checked_matrix(A)
         B = A if B is None else checked_matrix(B, A.shape[1])
-        block = self.fitted(Dataset(B, np.zeros(B.shape[0]))).blocks(A, self.points(B))
+        block = self.fitted(Dataset(B)).blocks(A, self.points(B))
         return matrix_of(block, np.arange(A.shape[0]), np.arange(B.shape[0]))
 
     def __add__(self, other: "Kernel") -> "Kernel":
@@ -90,7 +117,10 @@ class _Combination(Kernel):
     def __post_init__(self) -> None:
         if len({part.precomputed for part in self.parts}) > 1:
             raise ValueError("a precomputed kernel combines only with other precomputed kernels")
-        vars(self).update(precomputed=self.parts[0].precomputed)
+
+    @property
+    def precomputed(self) -> bool:  # type: ignore[override]
+        return self.parts[0].precomputed
 
     def fitted(self, data: Dataset) -> Kernel:
         return replace(self, parts=tuple(part.fitted(data) for part in self.parts))
@@ -98,56 +128,87 @@ class _Combination(Kernel):
 
 @dataclass(frozen=True)
 class KernelSum(_Combination):
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
-        first, *others = (part.blocks(A, B, dtype) for part in self.parts)
-        return lambda i, j: sum((block(i, j) for block in others), first(i, j))
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
+        return _sum([part.blocks(A, B, dtype) for part in self.parts])
 
-    def features(self, X: Matrix) -> Matrix:
-        return side_by_side([part.features(X) for part in self.parts])
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        blocks, errors = zip(*(part.bounded(X, precise) for part in self.parts), strict=True)
+        return Bounded(_sum(blocks), sum(errors) + roundoff(len(blocks)) * self.diagonal(X))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.sum([part.diagonal(X) for part in self.parts], axis=0)
+
+    def basis(self, X: Matrix) -> Basis:
+        values, scales, noises = zip(*(part.basis(X) for part in self.parts), strict=True)
+        return Basis(side_by_side(list(values)), np.concatenate(scales), np.concatenate(noises))
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.parts))
 
 
+def _sum(blocks: Sequence[Blocks]) -> Blocks:
+    first, *others = blocks
+    return lambda i, j: sum((block(i, j) for block in others), first(i, j))
+
+
 @dataclass(frozen=True)
 class KernelProduct(_Combination):
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         first, second = (part.blocks(A, B, dtype) for part in self.parts)
         return lambda i, j: first(i, j) * second(i, j)
+
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        (first, e), (second, f) = (part.bounded(X, precise) for part in self.parts)
+        K, L = (np.abs(part.diagonal(X)) for part in self.parts)
+        return Bounded(lambda i, j: first(i, j) * second(i, j), e * (L + f) + f * K + roundoff(0) * K * L)
 
     def __str__(self) -> str:
         return " · ".join(f"({part})" for part in self.parts)
 
 
-@dataclass(frozen=True)
-class ScaledKernel(Kernel):
-    multiple: float
+class Wrapper(Kernel):
+    """A kernel that is made from one other."""
+
     kernel: Kernel
 
-    def __post_init__(self) -> None:
-        vars(self).update(precomputed=self.kernel.precomputed)
+    @property
+    def precomputed(self) -> bool:  # type: ignore[override]
+        return self.kernel.precomputed
+
+
+@dataclass(frozen=True)
+class ScaledKernel(Wrapper):
+    multiple: float
+    kernel: Kernel
 
     def fitted(self, data: Dataset) -> Kernel:
         return ScaledKernel(self.multiple, self.kernel.fitted(data))
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         block = self.kernel.blocks(A, B, dtype)
         return lambda i, j: self.multiple * block(i, j)
 
-    def features(self, X: Matrix) -> Matrix:
-        return self.multiple**0.5 * self.kernel.features(X)
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        block, error = self.kernel.bounded(X, precise)
+        return Bounded(
+            lambda i, j: self.multiple * block(i, j), self.multiple * error + roundoff(0) * self.diagonal(X)
+        )
+
+    def diagonal(self, X: Matrix) -> Array:
+        return self.multiple * self.kernel.diagonal(X)
+
+    def basis(self, X: Matrix) -> Basis:
+        values, scale, noise = self.kernel.basis(X)
+        return Basis(values, self.multiple**0.5 * scale, noise)
 
     def __str__(self) -> str:
         return f"{self.multiple:.4g} ({self.kernel})"
 
 
 @dataclass(frozen=True)
-class OnColumns(Kernel):
+class OnColumns(Wrapper):
     kernel: Kernel
-    columns: tuple[Any, ...]
-
-    def __post_init__(self) -> None:
-        vars(self).update(precomputed=self.kernel.precomputed)
+    columns: tuple[int | str, ...]
 
     def fitted(self, data: Dataset) -> Kernel:
         (columns,) = column_groups([self.columns], data)
@@ -156,12 +217,15 @@ class OnColumns(Kernel):
         )
         return OnColumns(self.kernel.fitted(view), tuple(columns.tolist()))
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         columns = list(self.columns)
         return self.kernel.blocks(A[:, columns], B if self.precomputed else B[:, columns], dtype)
 
-    def features(self, X: Matrix) -> Matrix:
-        return self.kernel.features(X[:, list(self.columns)])
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        return self.kernel.bounded(X[:, list(self.columns)], precise)
+
+    def basis(self, X: Matrix) -> Basis:
+        return self.kernel.basis(X[:, list(self.columns)])
 
     def __str__(self) -> str:
         return f"[{self.kernel} on {len(self.columns)} columns]"

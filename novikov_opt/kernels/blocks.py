@@ -1,15 +1,16 @@
 """Kernel matrices a block at a time, so that none has to be held whole."""
 
+import itertools
 from collections.abc import Callable
-from itertools import product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.arrays import Array, Index
 from novikov_opt.numerics.machine import in_parallel, require_memory
+from novikov_opt.numerics.rounding import product, roundoff
 
-Index: TypeAlias = Array | slice
 Blocks: TypeAlias = Callable[[Index, Index], Array]
 
 TILE = 384  # a square of this side stays in a core's cache between its product and its exp
@@ -21,7 +22,7 @@ def tiles(count: int, side: int) -> list[slice]:
     return [slice(start, min(start + length, count)) for start in range(0, count, length or 1)]
 
 
-def matrix_of(block: Blocks, rows: Array, columns: Array | None = None, dtype: Any = float) -> Array:
+def matrix_of(block: Blocks, rows: Array, columns: Array | None = None, dtype: DTypeLike = float) -> Array:
     """K[rows, columns], on all cores. Without `columns` it is K[rows, rows], and half is computed."""
     symmetric, columns = columns is None, rows if columns is None else columns
     if 0 < len(rows) * len(columns) <= 500**2:  # too little to share out
@@ -35,7 +36,7 @@ def matrix_of(block: Blocks, rows: Array, columns: Array | None = None, dtype: A
         if symmetric and i != j:
             matrix[j, i] = values.T
 
-    pairs = product(tiles(len(rows), 256), tiles(len(columns), 256))
+    pairs = itertools.product(tiles(len(rows), 256), tiles(len(columns), 256))
     in_parallel(fill, [(i, j) for i, j in pairs if not symmetric or i.start <= j.start])
     return matrix
 
@@ -52,6 +53,22 @@ def product_with(block: Blocks, rows: Array, columns: Array, coef: Array) -> Arr
 
     in_parallel(fill, tiles(len(rows), TILE * TILE // max(32, min(len(columns), TILE))))
     return result
+
+
+def tiled_roundoff(columns: int) -> float:
+    """The error of `product_with` and `symmetric_product`, as a share of the sum of the terms' magnitudes."""
+    return roundoff(min(columns, TILE + 64) + 2 * len(tiles(columns, TILE)))
+
+
+def precise_product_with(block: Blocks, rows: Array, columns: Array, coef: Array) -> tuple[Array, Array]:
+    """K[rows, columns] @ coef without the rounding of its sums, and a bound on the error that is left."""
+    result, error = np.zeros((2, len(rows)))
+
+    def fill(i: slice) -> None:
+        result[i], error[i] = product(block(rows[i], columns), coef, precise=True)
+
+    in_parallel(fill, tiles(len(rows), 64))
+    return result, error
 
 
 def symmetric_product(block: Blocks, rows: Array, coef: Array) -> Array:

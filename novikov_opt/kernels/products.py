@@ -2,14 +2,25 @@
 
 from collections.abc import Callable
 from math import factorial, log
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from novikov_opt.kernels.blocks import TILE, Blocks, Index
-from novikov_opt.numerics.arrays import Array, Matrix, dense, squared_norms, stored
+from novikov_opt.kernels.blocks import TILE, Blocks
+from novikov_opt.numerics.arrays import (
+    Array,
+    Index,
+    Matrix,
+    dense,
+    longest_row,
+    side_by_side,
+    squared_norms,
+    stored,
+)
 from novikov_opt.numerics.compiled import compiled
+from novikov_opt.numerics.rounding import roundoff
 
 
 def _layouts(A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
@@ -20,7 +31,7 @@ def _layouts(A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
     return (A, B) if A is B else (sparse.csr_array(A), sparse.csr_array(B))
 
 
-def inner_products(A: Matrix, B: Matrix, dtype: Any) -> Blocks:
+def inner_products(A: Matrix, B: Matrix, dtype: DTypeLike) -> Blocks:
     """Blocks of x·y."""
     A, B = _layouts(A, B)
     A, B = (A.astype(dtype, copy=False),) * 2 if A is B else (X.astype(dtype, copy=False) for X in (A, B))
@@ -43,7 +54,7 @@ def inner_products(A: Matrix, B: Matrix, dtype: Any) -> Blocks:
     return block
 
 
-def _aligned(rows: int, columns: int, dtype: Any) -> Array:
+def _aligned(rows: int, columns: int, dtype: DTypeLike) -> Array:
     """An empty matrix that starts on a cache line, which halves the cost of wide loads."""
     room = np.empty(rows * columns + 16, dtype)
     return room[-room.ctypes.data % 64 // room.itemsize :][: rows * columns].reshape(rows, columns)
@@ -94,37 +105,77 @@ def _sparse_products(
                 turned[y_at[p], k] = 0
 
 
+# `profile(G, c, p, q)` overwrites G with a function of t = c·Gᵢₖ + pᵢ + qₖ. It is 1 at t = 0, and changes by no
+# more than t does, or than t does relative to itself.
+Profile: TypeAlias = Callable[[Array, np.floating, Array, Array], None]
+
+_UNCENTRED = 8  # the largest multiple·‖x‖² that is left as it is
+_SINGLE, _DOUBLE = (
+    200,
+    1e4,
+)  # and the largest at which products in float32, and in float64, keep enough digits
+_PROFILE_ROUNDOFF = roundoff(9)
+
+
+class Radial(NamedTuple):
+    blocks: Blocks
+    error: float  # of each value, if they are in float64
+
+
 def radial(
-    A: Matrix, B: Matrix, multiple: float, dtype: Any, profile: Callable[[Array, Any, Array, Array], None]
-) -> Blocks:
+    A: Matrix, B: Matrix, multiple: float, dtype: DTypeLike, profile: Profile, precise: bool = False
+) -> Radial:
     """Blocks of a function of t = multiple·‖x − y‖², by a matrix product where that loses few digits.
 
-    `profile(G, c, p, q)` overwrites G with the function of t = c·Gᵢₖ + pᵢ + qₖ.
+    `precise` ones, of B with itself, take three times the products and lose hardly any.
     """
     A, B = left, right = _layouts(A, B)
-    others = multiple * squared_norms(right)
-    if np.abs(others).max() > 8 and not sparse.issparse(B):  # centring saves digits
+    others, terms = multiple * squared_norms(right), longest_row(right)
+    if np.abs(others).max() > _UNCENTRED and not sparse.issparse(B):
         right = B - (centre := np.einsum("ij->j", B) / len(B))
         left, others = right if A is B else A - centre, multiple * squared_norms(right)
-    norms, cancelled = others if A is B else multiple * squared_norms(left), np.abs(others).max()
-    dtype = np.dtype(dtype if cancelled < 200 and 1e-20 < abs(multiple) < 1e20 else float).type
-    if cancelled > 1e4:
-        from scipy.spatial.distance import cdist
-
-        def products(i: Index, j: Index) -> Array:
-            return cdist(dense(A[i]), dense(B[j]), "sqeuclidean")
-
-        factor, norms, others = multiple, 0 * norms, 0 * others
+    norms, cancelled = others if A is B else multiple * squared_norms(left), float(np.abs(others).max())
+    kind = np.dtype(dtype if cancelled < _SINGLE and 1e-20 < abs(multiple) < 1e20 else float).type
+    if cancelled > _DOUBLE:
+        products, error = _by_differences(A, B), roundoff(2 * terms + 2)
+    elif precise:
+        products, share = _by_halves(right)
+        error = abs(multiple) * share + roundoff(0) * (1 + 2 * cancelled**0.5)
     else:
-        factor, products = -2 * multiple, inner_products(left, right, dtype)  # type: ignore[assignment]
-    norms, others = norms.astype(dtype), others.astype(dtype)
+        products, error = inner_products(left, right, kind), 4 * cancelled * roundoff(terms + 4)
+    factor = -2 * multiple
+    if precise or cancelled > _DOUBLE:  # then the products are the squared distances themselves
+        factor, norms, others = multiple, 0 * norms, 0 * others
+    norms, others = norms.astype(kind), others.astype(kind)
 
     def block(i: Index, j: Index) -> Array:
         values = np.ascontiguousarray(products(i, j))
-        profile(values, dtype(factor), norms[i], others[j])
+        profile(values, kind(factor), norms[i], others[j])
         return values
 
-    return block
+    return Radial(block, error + _PROFILE_ROUNDOFF)
+
+
+def _by_differences(A: Matrix, B: Matrix) -> Blocks:
+    from scipy.spatial.distance import cdist
+
+    return lambda i, j: cdist(dense(A[i]), dense(B[j]), "sqeuclidean")
+
+
+def _by_halves(X: Matrix) -> tuple[Blocks, float]:
+    """Blocks of ‖x − y‖², and their error. Each x is a small tail and a head whose products are exact."""
+    terms, head = longest_row(X), X.copy()
+    values = head.data if sparse.issparse(X) else head
+    unit = np.frexp(np.abs(values).max(initial=0))[1] - (50 - terms.bit_length()) // 2
+    values[...] = np.ldexp(np.rint(np.ldexp(values, -unit)), unit)
+    left, right = side_by_side([head, X - head]), side_by_side([X - head, X])
+    exact, rest = inner_products(head, head, float), inner_products(left, right, float)
+    heads, rests = squared_norms(head), (left * right).sum(1)
+
+    def block(i: Index, j: Index) -> Array:
+        return (heads[i, None] + heads[j] - 2 * exact(i, j)) + (rests[i, None] + rests[j] - 2 * rest(i, j))
+
+    return block, 9 * roundoff(2 * terms + 2) * float(np.sqrt(heads.max() * squared_norms(X - head).max()))
 
 
 _SERIES = {
@@ -133,13 +184,13 @@ _SERIES = {
 }
 
 
-def power_of_two(G: Array, c: Any, p: Array, q: Array) -> None:
+def power_of_two(G: Array, c: np.floating, p: Array, q: Array) -> None:
     """The profile 2ᵗ, for t ≤ 0. In one pass it is quicker than NumPy's exp alone."""
     _power_of_two(G, c, p, q, _SERIES[G.dtype], G.dtype.type(-100 if G.itemsize == 4 else -1000))
 
 
 @compiled
-def _power_of_two(G: Array, c: Any, p: Array, q: Array, series: tuple, least: Any) -> None:
+def _power_of_two(G: Array, c: np.floating, p: Array, q: Array, series: tuple, least: np.floating) -> None:
     for i in range(len(p)):
         line, own = G[i], p[i]
         for k in range(len(q)):

@@ -1,28 +1,35 @@
 """Kernels. Each states how to compute a block of its matrix, and everything else follows from that."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.kernels.algebra import Kernel
-from novikov_opt.kernels.blocks import Blocks, Index
-from novikov_opt.kernels.products import inner_products, power_of_two, radial
+from novikov_opt.data.spelling import spelt
+from novikov_opt.kernels.algebra import Basis, Bounded, Kernel
+from novikov_opt.kernels.blocks import Blocks, tiles
+from novikov_opt.kernels.products import Radial, inner_products, power_of_two, radial
 from novikov_opt.numerics.arrays import (
     Array,
+    Index,
     Matrix,
     dense,
+    longest_row,
     positive,
     shifted,
     squared_norms,
     stored,
+    with_short_indices,
 )
 from novikov_opt.numerics.factor import require_semidefinite, require_symmetric, rounding_of
 from novikov_opt.numerics.machine import require_memory
+from novikov_opt.numerics.rounding import roundoff
 
 Width: TypeAlias = float | str
 WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
@@ -55,11 +62,17 @@ def _shown(value: Width) -> str:
 class Linear(Kernel):
     """x·y."""
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         return inner_products(A, B, dtype)
 
-    def features(self, X: Matrix) -> Matrix:
-        return X
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        return Bounded(self.blocks(X, X), roundoff(longest_row(X)) * self.diagonal(X))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return squared_norms(X)
+
+    def basis(self, X: Matrix) -> Basis:
+        return Basis(X, np.ones(X.shape[1]), np.zeros(X.shape[1]))
 
     def __str__(self) -> str:
         return "x·y"
@@ -87,7 +100,7 @@ class Polynomial(Kernel):
         far = np.linalg.norm(centre) > 4 * np.linalg.norm(data.high - data.low)
         return CentredPolynomial(self, centre) if intercept and far else self
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         products = inner_products(A, B, dtype)
 
         def block(i: Index, j: Index) -> Array:
@@ -99,20 +112,35 @@ class Polynomial(Kernel):
 
         return block
 
-    def features(self, X: Matrix) -> Matrix:
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        return Bounded(self.blocks(X, X), roundoff(self.degree * (longest_row(X) + 3)) * self.diagonal(X))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return (float(self.gamma) * squared_norms(X) + self.coef0) ** self.degree
+
+    def basis(self, X: Matrix) -> Basis:
         from scipy.special import gammaln
         from sklearn.preprocessing import PolynomialFeatures
 
         count = comb(X.shape[1] + self.degree, self.degree)
         require_memory(float(count) * (X.shape[0] + X.shape[1]), f"listing {count} monomials")
-        monomials = PolynomialFeatures(self.degree)
-        values = monomials.fit_transform(dense(X) * float(self.gamma) ** 0.5)
-        rest = self.degree - monomials.powers_.sum(1)
+        monomials, X = PolynomialFeatures(self.degree), dense(X)
+        values, degrees = monomials.fit_transform(X), monomials.powers_.sum(1)
+        rest = self.degree - degrees
         ways = gammaln(self.degree + 1) - gammaln(rest + 1) - gammaln(monomials.powers_ + 1).sum(1)
-        return values * np.sqrt(np.exp(ways).round() * self.coef0**rest)
+        scale = np.sqrt(np.exp(ways).round() * self.coef0**rest * float(self.gamma) ** degrees)
+        # A product is exact if its factors' significant bits fit in one float.
+        exact = (degrees < 2) | (monomials.powers_ @ _significant_bits(X) <= 53)
+        return Basis(values, scale, np.where(exact, 0.0, roundoff(self.degree)))
 
     def __str__(self) -> str:
-        return f"({_shown(self.gamma)} x·y + {self.coef0:g})^{self.degree}"
+        return spelt(f"({_shown(self.gamma)} x·y + {self.coef0:g})^{self.degree}")
+
+
+def _significant_bits(X: Array) -> Array:
+    """For each column, the most bits between the first and the last 1 of a value."""
+    whole = np.ldexp(np.abs(np.frexp(X)[0]), 53).astype(np.int64)
+    return np.where(whole, 54 - np.frexp(whole & -whole)[1], 0).max(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +154,9 @@ class CentredPolynomial(Kernel):
     centre: Array
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, CentredPolynomial) and self.kernel == other.kernel
-        return same and np.array_equal(self.centre, other.centre)  # type: ignore[attr-defined]
+        if not isinstance(other, CentredPolynomial):
+            return False
+        return self.kernel == other.kernel and np.array_equal(self.centre, other.centre)
 
     def __hash__(self) -> int:
         return hash(self.kernel)
@@ -135,9 +164,18 @@ class CentredPolynomial(Kernel):
     def suited(self, data: Dataset, intercept: bool) -> Kernel:
         return self if intercept else self.kernel
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
-        m, gamma = self.centre, float(self.kernel.gamma)
-        A, B = shifted(A, m), shifted(B, m)
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
+        return self._of_offsets(shifted(A, self.centre), shifted(B, self.centre), self.centre)
+
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        # The same sums on magnitudes bound every term that was rounded on the way.
+        sizes = abs(shifted(X, self.centre))
+        block, pieces = self._of_offsets(sizes, sizes, np.abs(self.centre)), tiles(X.shape[0], 64)
+        terms = np.concatenate([block(piece, piece).diagonal() for piece in pieces])
+        return Bounded(self.blocks(X, X), roundoff(self.kernel.degree * (X.shape[1] + 10)) * terms)
+
+    def _of_offsets(self, A: Matrix, B: Matrix, m: Array) -> Blocks:
+        gamma = float(self.kernel.gamma)
         products, left, right = inner_products(A, B, float), gamma * (A @ m), gamma * (B @ m)
         s = gamma * (m @ m) + self.kernel.coef0
 
@@ -155,6 +193,10 @@ class CentredPolynomial(Kernel):
     def features(self, X: Matrix) -> Matrix:
         return self.kernel.features(X) - self.kernel.features(self.centre[None])
 
+    def basis(self, X: Matrix) -> Basis:
+        """That of the plain kernel, which gives the same function wherever the coefficients sum to zero."""
+        return self.kernel.basis(X)
+
     def __str__(self) -> str:
         return f"{self.kernel}, centred at the middle of the rows"
 
@@ -162,8 +204,20 @@ class CentredPolynomial(Kernel):
 class _Radial(Kernel):
     """A function of the distance between two rows, which is 1 at distance 0."""
 
+    @abstractmethod
+    def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial: ...
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
+        return self._radial(A, B, dtype).blocks
+
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        if type(self).blocks is not _Radial.blocks:  # a subclass has values of its own
+            return super().bounded(X)
+        blocks, error = self._radial(X, X, float, precise)
+        return Bounded(blocks, np.full(X.shape[0], error))
+
     def diagonal(self, X: Matrix) -> Array:
-        return np.ones(X.shape[0])
+        return np.ones(X.shape[0]) if type(self).blocks is _Radial.blocks else super().diagonal(X)
 
 
 @dataclass(frozen=True)
@@ -175,14 +229,14 @@ class RBF(_Radial):
     def fitted(self, data: Dataset) -> Kernel:
         return RBF(_width(self.gamma, data, "gamma"))
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
-        return radial(A, B, -float(self.gamma) / np.log(2), dtype, power_of_two)
+    def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial:
+        return radial(A, B, -float(self.gamma) / np.log(2), dtype, power_of_two, precise)
 
     def is_cheap(self, X: Matrix) -> bool:
         return stored(X) < 400 * X.shape[0]
 
     def __str__(self) -> str:
-        return f"exp(−{_shown(self.gamma)} ‖x − y‖²)"
+        return spelt(f"exp(−{_shown(self.gamma)} ‖x − y‖²)")
 
 
 @dataclass(frozen=True)
@@ -194,14 +248,14 @@ class Potential(_Radial):
     def fitted(self, data: Dataset) -> Kernel:
         return Potential(_width(self.alpha, data, "alpha"))
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
-        def profile(G: Array, c: Any, p: Array, q: Array) -> None:
+    def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial:
+        def profile(G: Array, c: np.floating, p: Array, q: Array) -> None:
             np.reciprocal(c * G + (1 + p[:, None]) + q, out=G)
 
-        return radial(A, B, float(self.alpha), dtype, profile)
+        return radial(A, B, float(self.alpha), dtype, profile, precise)
 
     def __str__(self) -> str:
-        return f"1/(1 + {_shown(self.alpha)} ‖x − y‖²)"
+        return spelt(f"1/(1 + {_shown(self.alpha)} ‖x − y‖²)")
 
 
 @dataclass(frozen=True)
@@ -213,17 +267,23 @@ class Laplacian(_Radial):
     def fitted(self, data: Dataset) -> Kernel:
         return Laplacian(_width(self.gamma, data, "gamma", power=0.5))
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial:
         from scipy.spatial.distance import cdist
 
         if sparse.issparse(A) and sparse.issparse(B):
             from sklearn.metrics.pairwise import manhattan_distances
 
-            return lambda i, j: np.exp(-float(self.gamma) * manhattan_distances(A[i], B[j]))
-        return lambda i, j: np.exp(-float(self.gamma) * cdist(dense(A[i]), dense(B[j]), "cityblock"))
+        def block(i: Index, j: Index) -> Array:
+            if sparse.issparse(A) and sparse.issparse(B):
+                distances = manhattan_distances(with_short_indices(A[i]), with_short_indices(B[j]))
+            else:
+                distances = cdist(dense(A[i]), dense(B[j]), "cityblock")
+            return np.exp(-float(self.gamma) * distances)
+
+        return Radial(block, roundoff(longest_row(B) + 4))
 
     def __str__(self) -> str:
-        return f"exp(−{_shown(self.gamma)} ‖x − y‖₁)"
+        return spelt(f"exp(−{_shown(self.gamma)} ‖x − y‖₁)")
 
 
 @dataclass(frozen=True)
@@ -239,7 +299,7 @@ class Precomputed(Kernel):
             require_symmetric(data.X, "the precomputed kernel", rounding_of(data.X))
         return _tested(self, data, "the precomputed kernel")
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         rows, columns = np.arange(A.shape[0]), B[:, 0].astype(int)
         return lambda i, j: dense(A[np.ix_(rows[i], columns[j])])
 
@@ -258,12 +318,12 @@ class CustomKernel(Kernel):
     It may be called from several threads at once.
     """
 
-    function: Callable[[Any, Any], Any]
+    function: Callable[[Matrix, Matrix], Matrix]
 
     def fitted(self, data: Dataset) -> Kernel:
         return _tested(self, data, f"the kernel {self}")
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         def block(i: Index, j: Index) -> Array:
             left, right = A[i], B[j]
             values = np.array(dense(self.function(left, right)), float)
@@ -287,11 +347,11 @@ def _tested(kernel: Kernel, data: Dataset, name: str) -> Kernel:
         pieces = np.array_split(np.random.default_rng(0).permutation(rows), len(data) // 1000)
         name = f"{name}, on a sample of its rows,"
     for piece in pieces:
-        require_semidefinite(block(piece, piece), name)
+        require_semidefinite(values := block(piece, piece), name, rounding_of(values))
     return kernel
 
 
-def as_kernel(kernel: Any) -> Kernel:
+def as_kernel(kernel: object) -> Kernel:
     """A kernel as it is, and a plain function as a `CustomKernel`."""
     if isinstance(kernel, Kernel):
         return kernel

@@ -1,101 +1,77 @@
 """What every model gives: its statement, bounds on its optimum from a candidate, and its CVXPY form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Generic, Self, TypeAlias, TypeVar, cast
 
-import numpy as np
-
+from novikov_opt.composite.cvxpy_form import Form
 from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.data.spelling import spelt
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.solution import Outcome, Solution
+from novikov_opt.optimality.bounds import is_in_doubt
+from novikov_opt.optimality.certificate import Certificate, Witness, judge, relative_gap
 
-Basis = Literal["duality", "exhaustive", "residual", "stationarity"]
+if TYPE_CHECKING:
+    from cvxpy import Problem
 
+S = TypeVar("S", bound=Solution, covariant=True)
+Bounds: TypeAlias = tuple[Witness, Witness]
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Candidate:
-    """A point that someone proposes. Give what you have; the model works out what it can of the rest.
-
-    Attributes:
-        coef: The coefficients a. With a kernel, β in f = Σ βⱼK(·, xⱼ) + b, one a row.
-        intercept: b. If left out, the best for `coef` is taken.
-        multipliers: λ, one a row.
-        shares: The dual vectors of a penalty's norm terms, end to end.
-        relevance: A fusion model's r.
-        partition: A bisection's mask of one part.
-        conic: The primal and dual vectors of the model's conic form.
-        bound: What a complete search has proved of the optimum.
-        iterations: The solver's count of its work so far.
-        claim: The solver's own word on this point. It decides nothing, but such a point is always checked.
-        progress: A fraction from 0 to 1. It marks an interim point, which a better one will follow.
-        details: Anything else that the solver has to report.
-    """
-
-    coef: Any = None
-    intercept: float | None = None
-    multipliers: Any = None
-    shares: Any = None
-    relevance: Any = None
-    partition: Any = None
-    conic: Any = None
-    bound: float | None = None
-    iterations: int | None = None
-    claim: str = ""
-    progress: float | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
+_FAR, _WIDE = 50, 1e3  # an offset in spreads, and a spread or its inverse, past which data cost digits
 
 
-@dataclass(frozen=True, eq=False)
-class Witness:
-    """A bound on the optimum and the point that proves it, or an infinite bound and no point."""
-
-    value: float
-    point: Candidate | None = None
-    residuals: Mapping[str, float] = field(default_factory=dict)  # what the point still violates
-    repaired: float = 0.0  # how far the proposed point was from feasible
-    basis: Basis = "duality"
-    work: Any = None  # what the model computed on the way, to use again
-
-
-NO_LOWER = Witness(-np.inf)
-NO_UPPER = Witness(np.inf)
-
-
-class Form(NamedTuple):
-    """A CVXPY problem, and the way back from its solved variables."""
-
-    problem: Any
-    read: Callable[[], Candidate]
-
-
-class Model(ABC):
-    """An optimization problem. It says what to solve, and never solves."""
+class Model(ABC, Generic[S]):
+    """An optimization problem. It says what to solve, and never solves. `S` is the type of its solution."""
 
     maximises = False
-    needs_conic = False  # whether its lower bound comes from the conic form
     searches = False  # whether its bound may need a complete search
+
+    @property
+    def provable(self) -> bool:
+        """Whether a proof can be expected, so that a stationary point is not yet the end."""
+        return True
 
     @abstractmethod
     def statement(self) -> Statement:
         """The problem as mathematics."""
 
     @abstractmethod
-    def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
+    def assess(self, candidate: Candidate) -> Bounds:
         """The lower and the upper bound that a candidate proves, once it is made feasible."""
 
-    def following(self, previous: "Model | None") -> "Model":
-        """The same model as a step of a path, sharing what it can of the work on the step before."""
-        return self
+    def check(self, candidate: Candidate, tol: float) -> Bounds:
+        """The same bounds, with as much care as a gap of `tol` needs."""
+        return self.assess(candidate)
 
-    def mismatch(self, lower: Witness, upper: Witness) -> dict[str, float]:
-        """The parts of the gap between two witnesses, by optimality condition."""
-        return {}
+    def judge(self, lower: Witness, upper: Witness, tol: float, *, as_given: bool = False) -> Certificate:
+        """The certificate that two witnesses amount to. `as_given` holds their repairs against them."""
+        found = lower.point is not None and upper.point is not None
+        floor, parts = (self.floor(lower, upper), self.blame(lower, upper)) if found else (0.0, {})
+        return judge(lower, upper, tol, floor=floor, parts=parts, maximises=self.maximises, as_given=as_given)
 
     def floor(self, lower: Witness, upper: Witness) -> float:
         """The least size that the gap is measured against, where the optimum can be zero."""
         return 0.0
+
+    def blame(self, lower: Witness, upper: Witness) -> dict[str, float]:
+        """The share of the gap that each optimality condition accounts for."""
+        return {}
+
+    def answer(self, lower: Witness, upper: Witness) -> Candidate:
+        """The two witnesses' points as one."""
+        parts = (vars(witness.point) for witness in (lower, upper) if witness.point)
+        return Candidate(
+            **{name: value for part in parts for name, value in part.items() if value is not None}
+        )
+
+    def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> S:
+        """The solution of the type that suits the model."""
+        return cast(S, Solution(**outcome))
+
+    def following(self, previous: "Model | None") -> Self:
+        """The same model as a step of a path, sharing what it can of the work on the step before."""
+        return self
 
     def obstacle(self) -> str | None:
         """What in the data may keep a solver from closing the gap."""
@@ -105,24 +81,24 @@ class Model(ABC):
         if not (spread := data.high - data.low).any():
             return "all the rows are equal"
         sizes, offset = spread[spread > 0], float((data.reach[spread > 0] / spread[spread > 0]).max())
-        if offset > 50:
+        if offset > _FAR:
             return f"a column lies {offset:.0e} times its spread from zero, which costs digits; centre the columns"
-        if sizes.max() > 1e3 or sizes.min() < 1e-3:
+        if sizes.max() > _WIDE or sizes.min() < 1 / _WIDE:
             return f"spreads from {sizes.min():.0e} to {sizes.max():.0e} cost digits; scale the columns"
         return None
 
     def check_seconds(self) -> float:
-        """A rough cost of `assess`, by which checks are rationed."""
+        """A rough cost of `assess`, for which a time limit must leave room."""
         return 1e-4
 
     def no_cvxpy_form(self) -> str | None:
         """Why it has no CVXPY form, or None if it has one."""
         return None
 
-    def formulate(self) -> Form:
+    def formulate(self) -> Form[Candidate]:
         raise NotImplementedError
 
-    def to_cvxpy(self) -> Any:
+    def to_cvxpy(self) -> "Problem":
         """A new, plain `cvxpy.Problem`."""
         if reason := self.no_cvxpy_form():
             raise ValueError(f"there is no CVXPY form: {reason}")
@@ -132,23 +108,32 @@ class Model(ABC):
         return str(self.statement())
 
     def __repr__(self) -> str:
-        return f"<{self.statement().title}>"
+        return spelt(f"<{self.statement().title}>")
 
     def _repr_latex_(self) -> str:
         return self.statement()._repr_latex_()
 
 
-def require_dataset(data: Any) -> Dataset:
+class RoundingModel(Model[S]):
+    """A model whose bounds allow for rounding: quickly, and if that leaves a gap, precisely."""
+
+    @abstractmethod
+    def assess(self, candidate: Candidate, precise: bool = False) -> Bounds: ...
+
+    def check(self, candidate: Candidate, tol: float) -> Bounds:
+        lower, upper = self.assess(candidate)
+        if candidate.progress is not None or not is_in_doubt(lower, upper):
+            return lower, upper
+        hopeful = candidate.claim or relative_gap(lower.estimate, upper.estimate) <= tol
+        if not hopeful or relative_gap(lower.value, upper.value, self.floor(lower, upper)) <= tol:
+            return lower, upper
+        sharp_lower, sharp_upper = self.assess(candidate, precise=True)
+        return max(sharp_lower, lower, key=lambda side: side.value), min(
+            sharp_upper, upper, key=lambda side: side.value
+        )
+
+
+def require_dataset(data: object) -> Dataset:
     if not isinstance(data, Dataset):
         raise TypeError(f"a model takes a Dataset(X, y), not {type(data).__name__}")
     return data
-
-
-def vector(values: Any, length: int, name: str) -> Array | None:
-    """A candidate's vector, copied as float64; None if it is absent or not finite, as that proves nothing."""
-    if values is None:
-        return None
-    array = np.array(values, float).ravel()
-    if len(array) != length:
-        raise ValueError(f"the candidate's {name} has {len(array)} entries, and the model needs {length}")
-    return array if np.abs(array).max(initial=0) < 1e120 else None

@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.models.base import NO_LOWER, Candidate, Model, Witness, vector
+from novikov_opt.models.base import Bounds, Model
+from novikov_opt.models.candidate import Candidate, Searched, vector
+from novikov_opt.models.solution import Outcome, Solution
+from novikov_opt.models.splits import best_splits
 from novikov_opt.numerics.arrays import (
     Array,
+    Matrix,
     as_matrix,
     column_range,
     dense,
@@ -21,14 +25,32 @@ from novikov_opt.numerics.arrays import (
     whole,
 )
 from novikov_opt.numerics.machine import require_memory
+from novikov_opt.optimality.certificate import NO_LOWER, Witness
 
 ENUMERABLE = 28  # the most points whose splits are all tried
 _TILE = 256
-_UNPROVED = Witness(np.inf, basis="exhaustive")
+_UNPROVED: Witness[Candidate] = Witness(np.inf, basis="exhaustive")
+_ROUNDING = 1e-9  # how far the search's own values, which come from sums of squares, may be off
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BisectionSolution(Solution):
+    """A split into two parts. Its `objective` is their separability."""
+
+    @property
+    def partition(self) -> Array:
+        """The mask of the smaller part; of two equal parts, the one without the first point."""
+        return cast(Array, self.point.partition)
+
+    def summary(self) -> dict[str, str]:
+        part = self.partition
+        return super().summary() | (
+            {} if part is None else {"parts": f"{part.sum()} and {(~part).sum()} points"}
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bisection(Model):
+class Bisection(Model[BisectionSolution]):
     """maximise ‖c₁ − c₂‖ / (R₁ + R₂) over the splits of the points into two parts.
 
     A part's centre c is its centroid. Its radius R is the distance from there to its farthest point, but no
@@ -39,7 +61,7 @@ class Bisection(Model):
         min_size: The fewest points in a part.
     """
 
-    points: Any
+    points: Matrix
     min_size: int = 1
     scaled: Array = field(init=False)  # moved and scaled to about 1, which changes no separability
     maximises = True
@@ -54,7 +76,12 @@ class Bisection(Model):
         if 2 * whole(self.min_size, "min_size") > len(points):
             raise ValueError(f"{len(points)} points cannot make two parts of min_size={self.min_size}")
         scaled = np.ldexp(points - np.clip(0, low, high), -np.frexp((high - low).max())[1])
-        vars(self).update(points=points, scaled=scaled, searches=len(points) <= ENUMERABLE)
+        for name, value in {
+            "points": points.copy(),
+            "scaled": scaled,
+            "searches": len(points) <= ENUMERABLE,
+        }.items():
+            object.__setattr__(self, name, value)
 
     @cached_property
     def distinct(self) -> Array:
@@ -112,7 +139,7 @@ class Bisection(Model):
         distances = cdist(self.scaled[:1], self.scaled)
         return float(distances[distances > 0].min())
 
-    def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
+    def assess(self, candidate: Candidate) -> Bounds:
         marks = vector(candidate.partition, len(self.points), "partition")
         if marks is None:
             return NO_LOWER, _UNPROVED
@@ -120,12 +147,27 @@ class Bisection(Model):
             raise ValueError("the candidate's partition must be a mask: True or False for each point")
         part = marks != marks[0]
         part ^= 2 * part.sum() > len(part)
-        value, bound = float(self.separability(part[None])[0]), candidate.bound
+        value, bound = float(self.separability(part[None])[0]), candidate.searched(self)
         lower = Witness(value, Candidate(partition=part), basis="exhaustive") if value > -np.inf else NO_LOWER
-        if bound is None or bound < value * (1 - 1e-9):  # a bound that this very split refutes is no bound
+        if bound is None:
             return lower, _UNPROVED
-        bound = max(bound, value)
-        return lower, Witness(bound, Candidate(bound=bound), basis="exhaustive")
+        return lower, Witness((1 + _ROUNDING) * bound, Candidate(bound=bound), basis="exhaustive")
+
+    def search(self) -> Iterator[Candidate]:
+        """Try every split. This is the model's own proof, and the last candidate carries its bound."""
+        count = len(self.points)
+        end = 2 ** (count - 1)
+        for tried, value, code in best_splits(self.scaled, int(self.min_size), self.least_radius):
+            done = tried == end - 1
+            yield Candidate(
+                partition=(code >> np.arange(count)) & 1,
+                bound=Searched(self, value) if done else None,
+                progress=None if done else tried / end,
+                iterations=tried,
+            )
+
+    def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> BisectionSolution:
+        return BisectionSolution(**outcome)
 
     def check_seconds(self) -> float:
         return 1e-4 + 1e-8 * self.points.size

@@ -3,33 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from novikov_opt.composite.cvxpy_form import Form
+from novikov_opt.composite.form import Point
+from novikov_opt.composite.spaces import FeatureSpace, KernelSpace
 from novikov_opt.composite.statement import Statement, labelled
 from novikov_opt.data.dataset import Dataset, column_groups
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.plane import Plane
-from novikov_opt.kernels.algebra import Kernel, KernelSum, ScaledKernel
+from novikov_opt.kernels.algebra import Bounded, Kernel, KernelSum, ScaledKernel
 from novikov_opt.kernels.blocks import Blocks
 from novikov_opt.kernels.standard import Precomputed, as_kernel
-from novikov_opt.models.base import (
-    NO_LOWER,
-    NO_UPPER,
-    Candidate,
-    Form,
-    Model,
-    Witness,
-    require_dataset,
-    vector,
-)
+from novikov_opt.models.bands import FusionSolution
+from novikov_opt.models.base import Bounds, RoundingModel, require_dataset
+from novikov_opt.models.candidate import Candidate, vector
 from novikov_opt.models.relevance import Relevance, penalty_formula, require_prior
-from novikov_opt.models.spaces import KernelSpace
-from novikov_opt.models.svm import SVM
-from novikov_opt.models.svm_forms import scattered
-from novikov_opt.numerics.arrays import Array, Matrix, positive
+from novikov_opt.models.solution import Outcome, classified
+from novikov_opt.models.svm import SVM, signs_note
+from novikov_opt.numerics.arrays import Array, Matrix, positive, scattered
+from novikov_opt.numerics.rounding import Rounded, roundoff
+from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness, relative_gap
+from novikov_opt.optimality.multipliers import levelled
 from novikov_opt.terms.coupling import Coupling
+from novikov_opt.terms.graphs import Chain
 from novikov_opt.terms.losses import Hinge
 from novikov_opt.terms.penalties import Quadratic
 from novikov_opt.terms.priors import NormBall, Prior
@@ -48,14 +47,23 @@ class _Fused(KernelSum):
     def fitted(self, data: Dataset) -> Kernel:
         return self
 
-    def blocks(self, A: Matrix, B: Matrix, dtype: Any = float) -> Blocks:
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         if self.matrix is None or A is not self.training or not (B is A or self.precomputed):
             return super().blocks(A, B, dtype)
         return Precomputed().blocks(self.matrix, Precomputed().points(self.matrix))
 
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        computed = super().bounded(X, precise)
+        return computed if precise else Bounded(self.blocks(X, self.points(X)), 2 * computed.error)
+
+    def diagonal(self, X: Matrix) -> Array:
+        return (
+            super().diagonal(X) if self.matrix is None or X is not self.training else self.matrix.diagonal()
+        )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fusion(Model):
+class Fusion(RoundingModel[FusionSolution]):
     """minimise ½[Σᵢ aᵢ²/rᵢ + prior(r)] + C Σⱼ wⱼ max(0, 1 − gⱼ(a·xⱼ + b)) over a, b and the relevances r.
 
     Args:
@@ -71,7 +79,7 @@ class Fusion(Model):
     C: float = 1.0
     prior: Prior = field(default=NormBall(1.0))
     kernels: Sequence[Kernel] | None = None
-    groups: Sequence[Sequence[Any]] | None = field(default=None, kw_only=True)
+    groups: Sequence[Sequence[int | str]] | None = field(default=None, kw_only=True)
     intercept: bool = field(default=True, kw_only=True)
     names: tuple[str, ...] = field(init=False)  # of the parts that have a relevance
     part: Array = field(init=False)  # the part of each column
@@ -87,7 +95,7 @@ class Fusion(Model):
             names = tuple(f"kernel {number}: {kernel}" for number, kernel in enumerate(kernels))
         elif self.groups is not None:
             groups = column_groups(self.groups, data)
-            vars(self).update(groups=[group.tolist() for group in groups])
+            object.__setattr__(self, "groups", [group.tolist() for group in groups])
             counts = np.bincount(np.concatenate(groups), minlength=len(part))
             if (odd := np.flatnonzero(counts != 1)).size:
                 raise ValueError(
@@ -95,9 +103,19 @@ class Fusion(Model):
                 )
             part[np.concatenate(groups)] = np.repeat(np.arange(len(groups)), list(map(len, groups)))
             names = tuple(names[g[0]] + (f" … {names[g[-1]]}" if len(g) > 1 else "") for g in groups)
-        vars(self).update(C=positive(self.C, "C"), kernels=kernels, names=names, part=part)
+        for name, value in {
+            "C": positive(self.C, "C"),
+            "kernels": kernels,
+            "names": names,
+            "part": part,
+        }.items():
+            object.__setattr__(self, name, value)
         require_prior(self.prior)
         self.links  # noqa: B018  (refuses a graph that does not fit)
+
+    @property
+    def provable(self) -> bool:
+        return isinstance(self.prior, NormBall)
 
     @property
     def size(self) -> int:
@@ -130,7 +148,7 @@ class Fusion(Model):
             ScaledKernel(float(r), K) for r, K in zip(relevance, self.kernels or (), strict=True) if r > TINY
         )
 
-    def svm_block(self, relevance: Any = None) -> SVM:
+    def svm_block(self, relevance: ArrayLike | None = None) -> SVM:
         """The SVM for fixed relevances: Q = diag(1/r), or the kernel Σ rᵢKᵢ. By default all r are 1."""
         r = np.ones(self.size) if relevance is None else vector(relevance, self.size, "relevance")
         if r is None or r.min() < 0 or not r.any():
@@ -147,22 +165,22 @@ class Fusion(Model):
             self.data, self.C, kernel=_Fused(self._terms(r), self.data.X, matrix), intercept=self.intercept
         )
 
-    def relevance_block(self, coef: Any, relevance: Any = None) -> Relevance:
+    def relevance_block(self, coef: ArrayLike, relevance: ArrayLike | None = None) -> Relevance:
         """The problem in r for fixed coefficients. With kernels, also give the r at which they were solved."""
         return Relevance(self.squares(coef, relevance), self.prior, self.positions)
 
-    def squares(self, coef: Any, relevance: Any = None) -> Array:
+    def squares(self, coef: ArrayLike, relevance: ArrayLike | None = None) -> Array:
         """The aᵢ² of each part; with kernels, rᵢ²·βᵀKᵢβ."""
         coef = np.asarray(coef, float)
         if not self.kernels:
             return np.bincount(self.part, coef**2)
         if self._grams is None:
-            energies = np.array([2 * space.image(coef).penalty for space in self._spaces])
+            energies = np.array([sum(space.image(coef).square) / 2 for space in self._spaces])
         else:
             energies = np.maximum(self._grams @ coef @ coef, 0)
         return energies if relevance is None else np.square(relevance) * energies
 
-    def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
+    def assess(self, candidate: Candidate, precise: bool = False) -> Bounds:
         r, repaired = vector(candidate.relevance, self.size, "relevance"), 0.0
         if r is not None and r.max() > 0:
             given, r = r, self.prior.feasible(np.maximum(r, 0))
@@ -172,36 +190,91 @@ class Fusion(Model):
         else:
             r = self.prior.best(self.squares(coef), self.links, self.prior.feasible(np.ones(self.size)))
         block = self.svm_block(r)
-        lower, upper = block.assess(candidate)
-        if upper.point is None:
+        lower, upper = block.assess(candidate, precise)
+        if upper.point is None or upper.scores is None:
             return NO_LOWER, NO_UPPER
-        point = replace(upper.point, relevance=r)
-        if isinstance(self.prior, NormBall):
-            if lower.point is not None:
-                signed = self.data.signs * lower.point.multipliers
-                loads = self.squares(signed if self.kernels else signed @ block.space.rows)
-                lower = replace(
-                    lower, value=float(lower.point.multipliers.sum()) - self.prior.conjugate(loads) / 2
-                )
-            return lower, replace(upper, point=point, repaired=repaired)
+        point, coef = replace(block.answer(lower, upper), relevance=r), upper.point.coef
+        upper = replace(upper, scores=upper.scores + upper.point.free.sum(), repaired=repaired)
+        if isinstance(self.prior, NormBall):  # r is in the ball but for the rounding of its norm
+            upper = replace(
+                upper,
+                value=(1 + roundoff(self.size + 8)) * upper.value,
+                point=replace(point, multipliers=None),
+            )
+            return self._lower(self.prior, block, lower, precise) if lower.point else NO_LOWER, upper
         # The SVM's gap leaves the prior out, as its size would hide the gap.
-        best = self.prior.best(self.squares(point.coef, r), self.links, r)
-        gap = abs(upper.value - lower.value) / max(upper.value, abs(lower.value)) if lower.point else np.inf
-        residuals = {"svm_gap": gap, "relevance": float(np.abs(np.log(best / r)).max())}
-        point = replace(point, multipliers=lower.point and lower.point.multipliers)
-        value = upper.value + self.prior.value(r, self.links) / 2
-        return NO_LOWER, Witness(value, point, residuals, repaired, "stationarity", upper.work)
+        best, prior = (
+            self.prior.best(self.squares(coef, r), self.links, r),
+            self.prior.value(r, self.links) / 2,
+        )
+        residuals = {
+            "svm_gap": relative_gap(lower.value, upper.value),
+            "relevance": float(np.abs(np.log(best / r)).max()),
+        }
+        upper = replace(upper, value=upper.value + prior, estimate=upper.estimate + prior)
+        return NO_LOWER, replace(upper, point=point, residuals=residuals, basis="stationarity")
 
-    def selected(self, point: Candidate) -> Array:
-        """The parts that the prior's rule selects, less any that move no score."""
-        effects = point.coef if self.kernels else point.coef * (self.data.high - self.data.low)
-        return self.prior.selected(point.relevance) & (self.squares(effects, point.relevance) > 1e-24)
+    def _lower(self, ball: NormBall, block: SVM, svm: Witness[Point], precise: bool) -> Witness[Candidate]:
+        """Σλ − ½‖q‖ in the ball's dual norm, where qᵢ is the square of part i of Σ gλx."""
+        composite, space = block.composite, block.space
+        assert svm.point and svm.point.duals and composite.levels
+        if (
+            even := levelled(composite.fit, composite.levels, np.asarray(svm.point.duals[0]), precise)
+        ) is None:
+            return NO_LOWER
+        alpha = composite.alpha(even)
+        if isinstance(space, FeatureSpace):
+            squares = self.squares(space.load(alpha, precise).size)
+        else:
+            squares = np.array([self._norm(k, alpha, precise) ** 2 for k in range(self.size)])
+        gain = composite.fit.term.dual_total(even, composite.fit.weights)
+        value = gain - (1 + roundoff(len(self.part) + 16)) * ball.conjugate(squares) / 2
+        estimate = (
+            gain - ball.conjugate(self.squares(alpha.value if self.kernels else alpha.value @ space.rows)) / 2
+        )
+        multipliers = scattered(even.value, composite.fit.rows, len(self.data))
+        return Witness(value, Candidate(multipliers=multipliers), repaired=svm.repaired, estimate=estimate)
 
-    def decision(self, point: Candidate) -> Decision:
+    def _norm(self, k: int, alpha: Rounded, precise: bool) -> float:
+        """A bound on the norm of Σ αⱼxⱼ in the space of kernel k."""
+        space = self._spaces[k]
+        if self._grams is None or precise:
+            return space.norm_of_load(alpha, space.image(alpha.value, precise), precise)
+        errors = space.bounded.error + roundoff(2 * len(self.data)) * space.lengths**2
+        square = max(0.0, alpha.value @ self._grams[k] @ alpha.value) + (np.sqrt(errors) @ alpha.size) ** 2
+        return float(np.sqrt(square) + np.sum(alpha.error * space.lengths))
+
+    def check(self, candidate: Candidate, tol: float) -> Bounds:
+        if self.provable:
+            return super().check(candidate, tol)
+        lower, upper = self.assess(candidate)
+        residuals = upper.residuals  # only the SVM's gap is left, which rounding may be keeping open
+        in_doubt = residuals and residuals["relevance"] ** 2 <= tol < residuals["svm_gap"] < np.inf
+        return self.assess(candidate, precise=True) if in_doubt else (lower, upper)
+
+    def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> FusionSolution:
+        decision, support = None, np.zeros(self.size, bool)
+        if (point := upper.point) is not None:
+            decision = self._decision(point.coef, point.intercept or 0.0, point.relevance)
+            # A part that moves no score is not selected, whatever its relevance.
+            effects = point.coef if self.kernels else point.coef * (self.data.high - self.data.low)
+            support = self.prior.selected(point.relevance) & (self.squares(effects, point.relevance) > 1e-24)
+        return FusionSolution(
+            **outcome,
+            **classified(self.data, decision, upper.scores),
+            names=self.names,
+            support=support,
+            rule=self.prior.selection,
+            links=self.links,
+            order=Chain().layout(self.size, self.positions),
+        )
+
+    def _decision(self, coef: Array, intercept: float, relevance: Array) -> Decision:
         if not self.kernels:
-            return Plane(point.coef, point.intercept or 0.0, self.data.classes)
-        space = KernelSpace(self.data, KernelSum(self._terms(point.relevance)))
-        return space.decision(point.coef, point.intercept or 0.0)
+            return Plane(coef, intercept, self.data.classes)
+        return KernelSpace(self.data, KernelSum(self._terms(relevance))).decision(
+            coef, intercept, self.data.classes
+        )
 
     def check_seconds(self) -> float:
         return 1e-3
@@ -209,30 +282,34 @@ class Fusion(Model):
     def no_cvxpy_form(self) -> str | None:
         return None if isinstance(self.prior, NormBall) else "only its two blocks are convex, each on its own"
 
-    def formulate(self) -> Form:
+    def formulate(self) -> Form[Candidate]:
         """In one piece: with its best r, the norm ball's penalty is ½‖a‖² in the 2p/(p + 1)-norm."""
         import cvxpy as cp
 
-        prior: Any = self.prior
+        prior = self.prior
+        assert isinstance(prior, NormBall)
         X, part, live = self.data.X, self.part, np.flatnonzero(self.data.weights)
         if self.kernels:
             X = np.hstack([space.rows for space in self._spaces])
             part = np.repeat(np.arange(self.size), [space.rows.shape[1] for space in self._spaces])
         a, b = cp.Variable(len(part), name="a"), cp.Variable(name="b") if self.intercept else 0.0
         sizes = a if len(part) == self.size else cp.hstack([cp.norm(a[part == i]) for i in range(self.size)])
-        losses, rules = Hinge().epigraph(cp.multiply(self.data.signs[live], X[live] @ a + b))
+        margins = cp.multiply(self.data.signs[live], X[live] @ a + b)
+        loss, rules = Hinge().primal_form(margins, self.C * self.data.weights[live])
         norm = cp.pnorm(sizes, 2 * prior.p / (prior.p + 1), approx=False)
 
         def read() -> Candidate:
             if a.value is None:
                 return Candidate()
             relevance = prior.best(np.bincount(part, a.value**2), self.links, np.ones(self.size))
-            multipliers = scattered(rules[0].dual_value, live, len(self.data))
+            multipliers = (
+                None if (own := rules[0].dual_value) is None else scattered(own, live, len(self.data))
+            )
             return Candidate(
                 coef=None if self.kernels else a.value, multipliers=multipliers, relevance=relevance
             )
 
-        total = cp.square(norm) / 2 + self.C * self.data.weights[live] @ losses
+        total = cp.square(norm) / 2 + loss
         return Form(cp.Problem(cp.Minimize(total), rules), read)
 
     def _formulas(self) -> tuple[str, str, str]:
@@ -244,8 +321,7 @@ class Fusion(Model):
     def statement(self) -> Statement:
         _, margin, criterion = self._formulas()
         kind = "kernels" if self.kernels else "groups of features" if self.groups else "features"
-        negative, positive = self.data.classes.tolist()
-        notes = [f"C = {self.C:g}; gⱼ = +1 for {positive!r} and −1 for {negative!r}", self.prior.note()]
+        notes = [f"C = {self.C:g}; {signs_note(self.data)}", self.prior.note()]
         notes += ["fᵢ is in the space of kernel i"] if self.kernels else []
         rules = labelled("subject to", [f"{margin} ≥ 1 − δⱼ,  δⱼ ≥ 0", self.prior.rule])
         return Statement(

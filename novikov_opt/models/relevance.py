@@ -2,19 +2,32 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from novikov_opt.composite.cvxpy_form import Form
 from novikov_opt.composite.statement import Statement
-from novikov_opt.models.base import NO_LOWER, NO_UPPER, Candidate, Form, Model, Witness, vector
+from novikov_opt.models.base import Bounds, Model
+from novikov_opt.models.candidate import Candidate, vector
+from novikov_opt.models.solution import Outcome, Solution
 from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.rounding import roundoff
+from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness
 from novikov_opt.terms.coupling import Coupling
-from novikov_opt.terms.priors import Ordered, Prior
+from novikov_opt.terms.priors import LogPrior, Ordered, Prior
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RelevanceSolution(Solution):
+    @property
+    def relevance(self) -> Array:
+        """r, one for each feature, group or kernel."""
+        return cast(Array, self.point.relevance)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Relevance(Model):
+class Relevance(Model[RelevanceSolution]):
     """minimise ½[Σᵢ aᵢ²/rᵢ + prior(r)] over r, given the `squares` aᵢ².
 
     Args:
@@ -23,7 +36,7 @@ class Relevance(Model):
         positions: Where the features lie, if a chain should follow that and not their order.
     """
 
-    squares: Any
+    squares: Array
     prior: Prior
     positions: Array | None = None
 
@@ -31,7 +44,8 @@ class Relevance(Model):
         squares = np.array(self.squares, float)
         if squares.ndim != 1 or not squares.size or not np.all((squares >= 0) & (squares < np.inf)):
             raise ValueError("squares is a list of finite numbers, none of them negative")
-        vars(self).update(squares=squares, prior=require_prior(self.prior))
+        object.__setattr__(self, "squares", squares)
+        require_prior(self.prior)
 
     @cached_property
     def links(self) -> Coupling:
@@ -49,32 +63,38 @@ class Relevance(Model):
                 float((self.squares[used] / relevance[used]).sum()) + self.prior.value(relevance, self.links)
             ) / 2
 
-    def assess(self, candidate: Candidate) -> tuple[Witness, Witness]:
-        given = vector(candidate.relevance, len(self.squares), "relevance")
+    def assess(self, candidate: Candidate) -> Bounds:
+        given, prior = vector(candidate.relevance, len(self.squares), "relevance"), self.prior
         if given is None or not given.max() > 0:
             return NO_LOWER, NO_UPPER
-        relevance = self.prior.feasible(np.maximum(given, 0))
-        point, value = Candidate(relevance=relevance), self.value(relevance)
-        upper = Witness(value, point, repaired=float(np.abs(relevance - given).max() / given.max()))
-        if not self.coupled:
-            return Witness(
-                self.value(self.prior.best(self.squares, self.links, relevance)), Candidate()
-            ), upper
+        relevance = prior.feasible(np.maximum(given, 0))
+        value, repaired = self.value(relevance), float(np.abs(relevance - given).max() / given.max())
+        upper = Witness(value + self._rounding(relevance), Candidate(relevance=relevance), repaired=repaired)
+        if not (self.coupled and isinstance(prior, Ordered)):
+            best = prior.best(self.squares, self.links, relevance)
+            return Witness(self.value(best) - self._rounding(best), Candidate()), upper
         # Take the edges' slopes as dual variables. Their terms are then exact, and the features' terms
         # leave a divergence between the two sides of the stationarity equations.
-        prior: Any = self.prior
-        pull = (self.squares + 1 / prior.selectivity) / relevance
-        push = np.maximum(
-            prior.coupling * self.links.gradient(np.log(relevance)) + pull.mean(), -1e-9 * pull.mean()
-        )
-        if push.min() <= -1e-9 * pull.mean():
+        left = (self.squares + 1 / prior.selectivity) / relevance
+        right = prior.coupling * self.links.gradient(np.log(relevance)) + left.mean()
+        if right.min() <= -1e-12 * left.mean():  # anything closer to zero is rounding
             return NO_LOWER, upper
-        push = np.maximum(push, 1e-300)
+        right = np.maximum(right, 1e-300)
+        divergence = max(0.0, float((left - right + right * np.log(right / left)).sum()) / 2)
         return Witness(
-            value - float((pull - push + push * np.log(push / pull)).sum()) / 2, Candidate()
+            value - divergence - self._rounding(relevance) - 1e-10 * left.sum(), Candidate()
         ), upper
 
-    def formulate(self) -> Form:
+    def _rounding(self, relevance: Array) -> float:
+        """How far rounding may have moved the value at r. The logarithms of the log prior can cancel."""
+        prior = self.prior.value(relevance, self.links)
+        logs = float(np.abs(np.log(relevance)).sum()) if isinstance(self.prior, LogPrior) else 0.0
+        return roundoff(len(relevance) + 1000) * (abs(self.value(relevance)) + abs(prior) + logs)
+
+    def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> RelevanceSolution:
+        return RelevanceSolution(**outcome)
+
+    def formulate(self) -> Form[Candidate]:
         import cvxpy as cp
 
         total, rules, relevance = self.prior.expression(self.squares, self.links)
@@ -89,7 +109,7 @@ def penalty_formula(prior: Prior, square: str) -> str:
     return f"½ [Σᵢ {square}/rᵢ + {prior.formula}]" if prior.formula else f"½ Σᵢ {square}/rᵢ"
 
 
-def require_prior(prior: Any) -> Prior:
+def require_prior(prior: object) -> Prior:
     if not isinstance(prior, Prior):
         raise TypeError(
             f"the prior is Selective(...), Ordered(...), LogPrior(...) or NormBall(...), not {prior!r}"

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from novikov_opt.numerics.compiled import compiled, sooner
 
-Array: TypeAlias = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray
 Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`
+Index: TypeAlias = Array | slice
 
 EPS = float(np.finfo(float).eps)
 HUGE = 1e100  # squares of larger values, and sums of those, overflow
@@ -89,6 +90,13 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def with_short_indices(X: Matrix) -> Matrix:
+    """A sparse matrix with the 32-bit indices that scikit-learn's compiled code needs; a dense one as it is."""
+    if not sparse.issparse(X):
+        return X
+    return sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
+
+
 def stored(X: Matrix) -> int:
     """How many values a product with `X` touches."""
     return int(X.nnz if sparse.issparse(X) else X.size)
@@ -101,16 +109,11 @@ def squared_norms(X: Matrix) -> Array:
     return np.einsum("ij,ij->i", X, X)
 
 
-def precise_product(v: Array, M: Array) -> Array:
-    """v @ M with up to six more digits where its largest terms cancel, as their leading bits add exactly."""
-    bits = (52 - len(v).bit_length()) // 2
-
-    def leading(values: Array) -> Array:
-        unit = np.frexp(np.abs(values).max(0, initial=0))[1] - bits
-        return np.ldexp(np.rint(np.ldexp(values, -unit)), unit)
-
-    head, top = leading(v), leading(M)
-    return head @ top + (head @ (M - top) + (v - head) @ M)
+def longest_row(X: Matrix) -> int:
+    """The most values that a product with `X` sums for one row."""
+    if not sparse.issparse(X):
+        return int(X.shape[1])
+    return int((np.diff(X.indptr) if X.format == "csr" else np.bincount(X.tocoo().row)).max(initial=0))
 
 
 def shifted(X: Matrix, centre: Array) -> Matrix:
@@ -128,6 +131,24 @@ def side_by_side(blocks: list[Matrix]) -> Matrix:
     return np.hstack(blocks)
 
 
+def stacked(blocks: list[Matrix]) -> Matrix:
+    """One matrix on top of the next. It is sparse if they all are."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if all(map(sparse.issparse, blocks)):
+        return sparse.vstack(blocks, format="csr")
+    return np.vstack([dense(block) for block in blocks])
+
+
+def scattered(values: Array, rows: Index, count: int) -> Array:
+    """The values of some rows, with zeros for the rest."""
+    if len(values) == count and isinstance(rows, slice):
+        return values
+    whole = np.zeros(count)
+    whole[rows] = values
+    return whole
+
+
 def equal_rows(X: Matrix) -> Array:
     """A number for each row, the same for equal rows and for no others."""
     if not sparse.issparse(X):
@@ -141,16 +162,16 @@ def equal_rows(X: Matrix) -> Array:
     return np.array([seen.setdefault(key, len(seen)) for key in keys])
 
 
-def positive(value: Any, name: str, *, zero: bool = False, infinite: bool = False) -> float:
+def positive(value: object, name: str, *, zero: bool = False, infinite: bool = False) -> float:
     """`value` as a float, or an error that names the parameter."""
-    number = isinstance(value, int | float | np.integer | np.floating)
-    if not (number and (value > 0 or (zero and value == 0)) and (infinite or value < np.inf)):
+    number = float(value) if isinstance(value, int | float | np.integer | np.floating) else np.nan
+    if not ((number > 0 or (zero and number == 0)) and (infinite or number < np.inf)):
         kind = "non-negative" if zero else "positive"
         raise ValueError(f"{name} must be a {kind}{'' if infinite else ' finite'} number, not {value!r}")
-    return float(value)
+    return number
 
 
-def whole(value: Any, name: str, least: int = 1) -> int:
+def whole(value: object, name: str, least: int = 1) -> int:
     """`value` as an int, or an error that names the parameter."""
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")

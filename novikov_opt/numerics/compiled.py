@@ -9,50 +9,51 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LOADING = 0.25  # seconds, about
+_LOADING = 0.3  # seconds, about
+_PLAIN_STEP = 3e-7  # seconds for one turn of a loop in plain Python
 _forgone = 0.0
 
 
-def pays(seconds: float) -> bool:
-    """Whether to use compiled code that would save this long: yes, once such savings add up to its loading."""
+def load_compiler() -> None:
+    """Use compiled code from now on, as a process that has run for a while does."""
     global _forgone
-    _forgone += seconds
-    return _forgone >= _LOADING
+    _forgone = _LOADING
 
 
 def compiled(loop: F) -> F:
     """Compile a function on first use, with any compiled ones that it calls, and keep that on disk."""
 
+    def calling(version: str) -> Callable[..., Any]:
+        scope = loop.__globals__
+        names = (name for name in loop.__code__.co_names if hasattr(scope.get(name), version))
+        called = {name: getattr(scope[name], version)() for name in names}
+        return update_wrapper(FunctionType(loop.__code__, scope | called), loop)
+
     @cache
-    def machine_code() -> Any:
+    def machine_code() -> Callable[..., Any]:
         from numba import njit
 
-        pays(_LOADING)
+        load_compiler()
         np.empty(30 << 17)  # once glibc has freed a large block, it reuses memory for smaller ones, unpaged
-        scope = loop.__globals__
-        called = {
-            name: scope[name].machine_code()
-            for name in loop.__code__.co_names
-            if hasattr(scope.get(name), "machine_code")
-        }
-        function = update_wrapper(FunctionType(loop.__code__, scope | called), loop)
         options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
         try:
-            return njit(function, cache=True, **options)
+            return njit(calling("machine_code"), cache=True, **options)
         except RuntimeError:  # neither the package's folder nor the user's cache is writable
-            return njit(function, **options)
+            return njit(calling("machine_code"), **options)
 
-    call: Any = update_wrapper(lambda *arguments: machine_code()(*arguments), loop)
-    call.machine_code = machine_code
+    call = update_wrapper(lambda *arguments: machine_code()(*arguments), loop)
+    vars(call).update(machine_code=machine_code, plain=cache(lambda: calling("plain")))
     return cast(F, call)
 
 
-def sooner(loop: F, steps: int) -> F:
-    """A compiled loop, or its plain Python while that would finish sooner."""
-    return loop if pays(3e-7 * steps) else loop.__wrapped__  # type: ignore[attr-defined]
+def sooner(loop: F, steps: float) -> F:
+    """A compiled loop, or the same loop in plain Python until the time lost that way would pay for loading."""
+    global _forgone
+    _forgone += _PLAIN_STEP * steps
+    return loop if _forgone >= _LOADING else np.errstate(all="ignore")(vars(loop)["plain"]())
 
 
-def prefetch(array: Any, index: int) -> None:
+def prefetch(array: np.ndarray, index: int) -> None:
     """In compiled code, ask memory for the entry at a flat index, which may lie past the end."""
 
 

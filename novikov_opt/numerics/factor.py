@@ -10,7 +10,7 @@ from scipy.linalg.blas import dtrsm, dtrsv, strsv
 from scipy.linalg.lapack import dpotrf, spotrf
 
 from novikov_opt.numerics.arrays import EPS, Array, Matrix, dense
-from novikov_opt.numerics.machine import own_threads
+from novikov_opt.numerics.machine import own_threads, require_memory
 
 Solve: TypeAlias = Callable[[Array], Array]
 
@@ -44,6 +44,19 @@ def whitened(X: Matrix, M: Array) -> Matrix:
     if np.all(M == 1):
         return X
     return X @ sparse.diags_array(M**-0.5) if sparse.issparse(X) else X * M**-0.5
+
+
+def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:
+    """XQ⁻¹Xᵀ, given the map r ↦ Q⁻¹r."""
+    require_memory(3 * X.shape[0] ** 2, f"the Gram matrix of {X.shape[0]} rows")
+    if sparse.issparse(Q):
+        pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] * X.shape[1] // 2**22 + 1)
+        return np.hstack([X @ solve(dense(X[piece]).T) for piece in pieces if len(piece)])
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] < min(50 * X.nnz, 3e7):
+        X = X.toarray()
+    X = whitened(X, Q)
+    # Given X twice, NumPy computes half and then mirrors it, which pays only for long rows.
+    return dense(X @ (X.T if X.shape[1] > max(150, X.shape[0] / 3) else X.T.copy()))
 
 
 def inverse_from(U: Array) -> Solve:
@@ -96,18 +109,20 @@ def null_space(M: Matrix) -> Array:
         width = min(4 * width, size)
 
 
-def require_semidefinite(M: Array, name: str) -> None:
-    """Refuse a matrix that is not symmetric and positive semidefinite, up to its own scale and precision."""
-    tolerance = rounding_of(M)
+def require_semidefinite(M: Array, name: str, tolerance: float) -> None:
+    """Refuse a matrix that is not symmetric and positive semidefinite, up to a relative `tolerance`.
+
+    It is judged with its diagonal scaled to 1, so that a large entry hides no fault among the small ones.
+    """
     require_symmetric(M, name, tolerance)
-    allowed = tolerance * np.linalg.norm(M) + 1e-300
+    scale = np.sqrt(np.maximum(np.abs(M.diagonal()), tolerance * EPS * np.abs(M).max()) + 1e-300)
+    scaled = M / scale / scale[:, None]
     try:
-        np.linalg.cholesky(M + allowed * np.eye(len(M)))
+        np.linalg.cholesky(scaled + (tolerance * np.linalg.norm(scaled) + 1e-300) * np.eye(len(M)))
     except np.linalg.LinAlgError:
         least = np.linalg.eigvalsh(M)[0]
         raise ValueError(
-            f"{name} is not positive semidefinite: it has the negative eigenvalue {least:.4g}, "
-            f"and rounding explains no more than {-allowed:.1g}"
+            f"{name} is not positive semidefinite: it has the negative eigenvalue {least:.4g}"
         ) from None
 
 

@@ -1,8 +1,1 @@
-"""Certificates: how good a point is. Nothing here solves."""
-
-from novikov_opt.optimality import (  # noqa: F401  (each registers its type)
-    bisection_solution,
-    fusion_solution,
-    separation_solution,
-    svm_solution,
-)
+"""The bounds, repairs and rays of a `Composite`, and the certificate that they make. Nothing here solves."""

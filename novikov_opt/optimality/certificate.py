@@ -1,12 +1,16 @@
 """One certificate for every model and every solver."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from math import inf, isfinite
+from math import inf, isfinite, nan
+from typing import Generic, Literal, TypeVar
 
-from novikov_opt.models.base import Basis, Model, Witness
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.display import Tabular
+
+P = TypeVar("P")
+Basis = Literal["duality", "exhaustive", "residual", "stationarity"]
 
 
 class Status(StrEnum):
@@ -21,14 +25,40 @@ class Status(StrEnum):
 
     @property
     def settled(self) -> bool:
-        """Whether there is nothing more to prove."""
+        """Whether the solve has reached a verdict."""
         return self not in (Status.STOPPED, Status.FAILED)
 
+
+@dataclass(frozen=True, eq=False)
+class Witness(Generic[P]):
+    """A proved bound on the optimum, and the point that it comes from.
+
+    Attributes:
+        value: The bound. It is infinite where nothing is proved.
+        point: The point, after any repair.
+        residuals: What the point still violates.
+        repaired: How far the proposed point was from feasible.
+        basis: What the bound rests on. Under "residual", the point itself proves nothing.
+        estimate: The point's value with no allowance for rounding or for its residuals.
+        scores: For a primal point, f(x) at each row before any intercept.
+    """
+
+    value: float
+    point: P | None = None
+    residuals: Mapping[str, float] = field(default_factory=dict)
+    repaired: float = 0.0
+    basis: Basis = "duality"
+    estimate: float = nan
+    scores: Array | None = None
+
+
+NO_LOWER: Witness = Witness(-inf)
+NO_UPPER: Witness = Witness(inf)
 
 _MEANINGS = {
     "duality": "duality",
     "exhaustive": "a complete search",
-    "residual": "conic multipliers; it holds up to the residuals shown",
+    "residual": "small residuals; they prove no bound",
     "stationarity": "stationarity; it does not prove a global optimum",
 }
 
@@ -43,7 +73,7 @@ class Certificate(Tabular):
         upper: The upper bound, or ∞.
         gap: (upper − lower) / max(|upper|, |lower|, floor), or ∞ where a bound is missing.
         residuals: How far each optimality condition is from holding, in relative terms.
-        basis: What the proof rests on: "duality", "exhaustive", "residual" or "stationarity".
+        basis: What the verdict rests on: "duality", "exhaustive", "residual" or "stationarity".
         tol: The tolerance that the verdict refers to.
         floor: Zero, unless the optimum can be zero.
     """
@@ -59,7 +89,7 @@ class Certificate(Tabular):
 
     @property
     def error(self) -> float:
-        """The number that must fall to `tol`: the largest of the gap and the residuals."""
+        """The number that must fall to `tol`: the largest of the residuals and, given a proof, the gap."""
         return _error(self.gap, self.residuals, self.basis)
 
     def summary(self) -> dict[str, str]:
@@ -69,33 +99,66 @@ class Certificate(Tabular):
 
 
 def _error(gap: float, residuals: Mapping[str, float], basis: Basis) -> float:
-    if basis == "stationarity":  # the criterion is quadratic in the relevances' residual
-        return max(value**2 if name == "relevance" else value for name, value in residuals.items())
+    if basis in ("stationarity", "residual"):  # the criterion is quadratic in the relevances' residual
+        return max(
+            (value**2 if name == "relevance" else value for name, value in residuals.items()), default=gap
+        )
     return max([gap, *residuals.values()])
 
 
-def judge(model: Model, lower: Witness, upper: Witness, tol: float, *, as_given: bool = False) -> Certificate:
-    """The certificate that two witnesses amount to. `as_given` holds their repairs against them."""
-    floor, gap, residuals = 0.0, inf, {**upper.residuals, **lower.residuals}
-    if isfinite(lower.value) and isfinite(upper.value):
-        floor = model.floor(lower, upper)
-        size = max(abs(lower.value), abs(upper.value), floor) or 1.0
-        gap = abs(upper.value - lower.value) / size  # bounds that cross are no better for it
-        residuals |= {name: max(0.0, part) / size for name, part in model.mismatch(lower, upper).items()}
+def relative_gap(lower: float, upper: float, floor: float = 0.0) -> float:
+    if not (isfinite(lower) and isfinite(upper)):
+        return inf
+    return abs(upper - lower) / (max(abs(lower), abs(upper), floor) or 1.0)
+
+
+def judge(
+    lower: Witness,
+    upper: Witness,
+    tol: float,
+    *,
+    floor: float = 0.0,
+    parts: Mapping[str, float] | None = None,
+    maximises: bool = False,
+    as_given: bool = False,
+) -> Certificate:
+    """The certificate that two witnesses amount to.
+
+    Args:
+        lower: Of the lower bound.
+        upper: Of the upper bound.
+        tol: The gap that counts as closed.
+        floor: The least size that the gap is measured against.
+        parts: The share of the gap that each optimality condition is to blame for.
+        maximises: Whether the lower bound is the side with the answer.
+        as_given: Whether the witnesses' repairs count against them.
+    """
+    if lower.value > upper.value:  # one of them is false, and the answer's own value is the easier to check
+        keeps_lower = isfinite(lower.value) and (maximises or upper.value == -inf)
+        lower, upper = (lower, NO_UPPER) if keeps_lower else (NO_LOWER, upper)
+    gap, basis = (
+        relative_gap(lower.value, upper.value, floor),
+        upper.basis if lower.basis == "duality" else lower.basis,
+    )
+    residuals = {**upper.residuals, **lower.residuals}
+    if basis == "residual":
+        residuals["complementarity"] = relative_gap(lower.estimate, upper.estimate, floor)
+        if gap <= tol or not max(residuals.values()) <= tol:  # then only what is proved is of interest
+            basis, residuals = "duality", dict(upper.residuals)
+    elif gap < inf:
+        residuals |= {name: share * gap for name, share in (parts or {}).items()}
     if as_given:
         for name, witness in (("primal_feasibility", upper), ("dual_feasibility", lower)):
             if witness.repaired:
                 residuals[name] = max(residuals.get(name, 0.0), witness.repaired)
-    basis = upper.basis if lower.basis == "duality" else lower.basis
     if lower.value == inf:
-        status, upper = Status.INFEASIBLE, Witness(inf)
-        residuals = dict(lower.residuals)
+        status, residuals = Status.INFEASIBLE, {}
     elif upper.value == -inf:
-        status = Status.UNBOUNDED
+        status, residuals = Status.UNBOUNDED, {}
     elif _error(gap, residuals, basis) <= tol:
-        status = Status.STATIONARY if basis == "stationarity" else Status.OPTIMAL
+        status = Status.STATIONARY if basis in ("stationarity", "residual") else Status.OPTIMAL
     else:
-        status = Status.FAILED if (lower if model.maximises else upper).point is None else Status.STOPPED
+        status = Status.FAILED if (lower if maximises else upper).point is None else Status.STOPPED
     residuals = {name: float(value) for name, value in residuals.items()}
     return Certificate(
         status, float(lower.value), float(upper.value), float(gap), residuals, basis, tol, floor

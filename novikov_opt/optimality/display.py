@@ -2,8 +2,8 @@
 
 from html import escape
 
-from novikov_opt.composite.spelling import spelt
 from novikov_opt.composite.statement import one_line
+from novikov_opt.data.spelling import spelt
 
 
 class Tabular:

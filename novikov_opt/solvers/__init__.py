@@ -1,16 +1,15 @@
 """Solvers. Give `solve` a name, or one of these objects to set its options."""
 
-from novikov_opt.solvers.methods.coordinate import Coordinate
+from novikov_opt.solvers.families import SMO, Coordinate, Newton
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.methods.enumeration import Exact
 from novikov_opt.solvers.methods.farthest_pair import FarthestPair
+from novikov_opt.solvers.methods.fitted import candidate_of
 from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
 from novikov_opt.solvers.methods.hull import Hull
-from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM, candidate_of
-from novikov_opt.solvers.methods.newton import Newton
+from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.perceptron import Perceptron
-from novikov_opt.solvers.methods.smo import SMO
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 from novikov_opt.solvers.registry import available
 

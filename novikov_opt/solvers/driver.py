@@ -1,54 +1,78 @@
 """The one place that certifies candidates, keeps the best bounds, and decides when to stop."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from math import inf
+from itertools import chain
+from math import inf, isfinite
 from time import perf_counter
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from novikov_opt.models.base import NO_LOWER, NO_UPPER, Candidate, Model, Witness
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.solution import INTERRUPTED, Outcome, Seconds, Solution, Step
 from novikov_opt.numerics.machine import own_threads
-from novikov_opt.optimality.certificate import Certificate, Status, judge
-from novikov_opt.optimality.solution import INTERRUPTED, Seconds, Solution, Step, solution_of
-from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, Status, Witness
+from novikov_opt.solvers.protocol import Context, Nested, Solver
 
-_WORK_PER_CHECK = 20  # how much longer a solver runs than the check that follows
-_FREE_CHECKS = 50
+S = TypeVar("S", bound=Solution)
+
+_FREE_CHECKS = 50  # the first candidates that are not interim are all checked
+_WORK_PER_CHECK = 20  # after that, a solver works this many times as much as the check that follows,
+_SHARE_PER_CHECK = 0.02  # and at least this share of all that it has worked
 _VERDICTS = {
     Status.OPTIMAL: "the gap is within the tolerance",
     Status.STATIONARY: "neither block can improve on its own",
     Status.INFEASIBLE: "no point meets the constraints",
     Status.UNBOUNDED: "the objective falls without end",
 }
+_NO_BOUND = "the residuals are small, but no bound follows from them"
 
 
-class Run:
-    """One solve: the solvers in turn, until the certificate is settled."""
+class Best(NamedTuple):
+    """The best bounds so far, and the last dual point whose residuals were small though it proved nothing."""
 
-    def __init__(self, model: Model, solvers: Sequence[Solver], context: Context, *, borrows: bool) -> None:
-        self.model, self.solvers, self.context = model, solvers, context
+    lower: Witness
+    upper: Witness
+    certificate: Certificate
+    stationary: Witness | None = None
+
+
+class Run(Generic[S]):
+    """One solve: named solvers in turn, until the certificate is settled."""
+
+    def __init__(
+        self, model: Model[S], routes: Iterable[tuple[str, Solver]], context: Context, *, borrows: bool
+    ) -> None:
+        self.model, self.context, rest = model, context, iter(routes)
+        if (first := next(rest, None)) is None:
+            raise ValueError(f"no solver can take this model: {model.no_cvxpy_form()}")
+        self.solver, self.routes = first[1], chain([first], rest)
         self.borrows = borrows  # whether a solver with no bound of its own may take one from a second solve
-        self.solver = solvers[0]
-        self.lower, self.upper = NO_LOWER, NO_UPPER
-        self.certificate = judge(model, NO_LOWER, NO_UPPER, context.tol)
+        # Only the checks that are due decide anything. A watcher is also shown what the others found.
+        self.best = self.shown = Best(
+            NO_LOWER, NO_UPPER, Certificate(Status.FAILED, -inf, inf, inf, {}, "duality", context.tol)
+        )
         self.latest, self.claim, self.count = Candidate(), "", 0
         self.unchecked = False
         self.reason = ""
         self.history: list[Step] = []
         self.details: dict[str, Any] = {}
-        self.began = self.checked_at = perf_counter()
-        self.certify_seconds, self.check_seconds = 0.0, model.check_seconds()
-        self.mark, self.idle = inf, 0
+        self.began, self.certify_seconds = perf_counter(), 0.0
+        self.work, self.work_at_check, self.checks = 0.0, 0.0, 0
+        self.least_error, self.idle = inf, 0
 
-    def finish(self, show: Callable[["Run"], None] | None = None) -> Solution:
+    @property
+    def certificate(self) -> Certificate:
+        return self.shown.certificate
+
+    def finish(self, show: Callable[["Run"], None] | None = None) -> S:
         try:
-            with own_threads() if self.solver.spares_blas(self.model) else nullcontext():
-                for _ in self.steps(every=False):
-                    if show:
-                        show(self)
+            for _ in self.steps():
+                if show:
+                    show(self)
         except KeyboardInterrupt:
             self.borrows, self.context.interrupted = False, True
             self._catch_up()
@@ -56,122 +80,148 @@ class Run:
             self.reason = INTERRUPTED
         return self.solution()
 
-    def steps(self, *, every: bool) -> Iterator[None]:
-        """Advance by one candidate at a time, checking `every` one or only as many as is cheap."""
-        for solver in self.solvers:
-            self.solver, self.mark, self.idle = solver, inf, 0
-            reason = "the solver ended short of the tolerance"
-            try:
-                for candidate in self.solver.candidates(self.model, self.context):
-                    self.latest, self.unchecked, self.count = candidate, True, self.count + 1
-                    self.claim = candidate.claim or self.claim
-                    self.details |= candidate.details
-                    if every or self._due(candidate):
-                        self._check(candidate)
-                    done = self.certificate.status.settled and candidate.progress is None
-                    self.reason = (
-                        _VERDICTS[self.certificate.status] if done else self.details.pop("reason", "")
-                    )
-                    yield
-                    if done:
-                        return
-                    if perf_counter() > self.context.deadline:
-                        break
-                    if self.idle >= self.solver.patience:
-                        reason = "the solver stalled"
-                        break
-            except (ArithmeticError, np.linalg.LinAlgError) as error:
-                reason = f"the solver failed: {error}"
-            except MemoryError as error:
-                if not self.count:
-                    raise
-                reason = str(error)
-            self._catch_up()
+    def steps(self) -> Iterator[None]:
+        """Advance by one candidate at a time. If someone is stepping through them, each is checked."""
+        for name, solver in self.routes:
+            self.solver, self.least_error, self.idle, known = solver, inf, 0, len(self.context.routes)
+            spares = not self.context.stepping and self.solver.spares_blas(self.model)
+            with own_threads() if spares else nullcontext():
+                try:
+                    reason = yield from self._follow(name, known)
+                finally:
+                    self._name_route(name, known)
+                self._catch_up()
             late = perf_counter() > self.context.deadline
-            explained = "; ".join(filter(None, [reason, self.model.obstacle()]))
-            own = "the time limit was reached" if late else self.reason or explained
-            self.reason = _VERDICTS.get(self.certificate.status, own)
-            if late or self.certificate.status.settled:
-                return
+            if late or self._is_done(self.best.certificate):
+                break
+        explained = "; ".join(
+            filter(None, [reason, None if self._is_done(self.best.certificate) else self.model.obstacle()])
+        )
+        if not self.best.certificate.status.settled and self.best.stationary:
+            lower = replace(self.best.stationary, value=self.best.lower.value)
+            self.shown = Best(
+                lower, self.best.upper, self.model.judge(lower, self.best.upper, self.context.tol)
+            )
+        self.reason = self._verdict() or ("the time limit was reached" if late else self.reason or explained)
 
-    def _due(self, candidate: Candidate) -> bool:
-        if candidate.claim or (candidate.progress is None and len(self.history) < _FREE_CHECKS):
+    def _follow(self, name: str, known: int) -> Generator[None, None, str]:
+        """Go through one solver's candidates, and say why they ended."""
+        try:
+            for candidate in self.solver.candidates(self.model, self.context):
+                self.latest, self.unchecked, self.count = candidate, True, self.count + 1
+                self.claim, self.work = candidate.claim or self.claim, self.work + candidate.work
+                self.details |= candidate.details
+                self._name_route(name, known)
+                if (due := self._is_due(candidate)) or self.context.stepping:
+                    self._check(candidate, due)
+                done = candidate.progress is None and self._is_done(self.best.certificate)
+                self.reason = self._verdict() if done else self.details.pop("reason", "")
+                yield
+                if done or perf_counter() > self.context.deadline:
+                    break
+                if self.idle >= self.solver.patience:
+                    return "the solver stalled"
+        except (ArithmeticError, np.linalg.LinAlgError) as error:
+            return f"the solver failed: {error}"
+        except MemoryError as error:
+            if not self.count:
+                raise
+            return str(error)
+        return "the solver ended short of the tolerance"
+
+    def _name_route(self, name: str, known: int) -> None:
+        """A solver that has not named routes of its own is one route."""
+        if len(self.context.routes) == known:
+            self.context.routes.append(name)
+
+    def _is_done(self, certificate: Certificate) -> bool:
+        return certificate.status.settled and not (
+            certificate.status is Status.STATIONARY and self.model.provable
+        )
+
+    def _verdict(self) -> str:
+        is_unproved = self.certificate.status is Status.STATIONARY and self.certificate.basis == "residual"
+        return _NO_BOUND if is_unproved else _VERDICTS.get(self.certificate.status, "")
+
+    def _is_due(self, candidate: Candidate) -> bool:
+        if candidate.claim or (candidate.progress is None and self.checks < _FREE_CHECKS):
             return True
-        return perf_counter() - self.checked_at > _WORK_PER_CHECK * self.check_seconds + 0.005
+        return self.work - self.work_at_check >= max(_WORK_PER_CHECK, _SHARE_PER_CHECK * self.work)
 
     def _catch_up(self) -> None:
         if self.unchecked:
-            self._check(self.latest)
+            self._check(self.latest, due=True)
 
-    def _check(self, candidate: Candidate) -> None:
+    def _check(self, candidate: Candidate, due: bool) -> None:
         began, model, tol = perf_counter(), self.model, self.context.tol
-        lower, upper = model.assess(candidate)
-        self.check_seconds = perf_counter() - began
-        objective = (lower if model.maximises else upper).value
-        if self.borrows and candidate.progress is None and lower.point is self.lower.point is None:
+        lower, upper = model.check(candidate, tol)
+        objective, is_final = (lower if model.maximises else upper).value, candidate.progress is None
+        if self.borrows and is_final and lower.point is self.best.lower.point is None:
             self.borrows = False
             if upper.basis == "duality":
                 lower = borrowed_bound(model, self.context.solve, tol)
                 self.details["lower bound"] = "from a second solve"
-        # A point that proves itself is kept whole, so that the answer does not depend on the clock.
-        certificate = judge(model, lower, upper, tol)
-        if not certificate.status.settled:
-            lower = _better(self.lower, lower, 1)
-            upper = upper if self.solver.baseline and upper.point else _better(self.upper, upper, -1)
-            certificate = judge(model, lower, upper, tol)
-        self.lower, self.upper, self.certificate, self.unchecked = lower, upper, certificate, False
-        self._watch(certificate, interim=candidate.progress is not None)
-        self.checked_at = perf_counter()
-        self.certify_seconds += self.checked_at - began
-        seconds = self.checked_at - self.began - self.certify_seconds
-        self.history.append(
-            Step(seconds, self.iterations, objective, lower.value, upper.value, certificate.gap)
-        )
+        same, before = self.shown is self.best, self.best
+        if due or is_final:
+            self.best, self.unchecked = self._merged(before, lower, upper), False
+        self.shown = self.best if same and self.best is not before else self._merged(self.shown, lower, upper)
+        if due:
+            self.work_at_check, self.checks = self.work, self.checks + 1
+            if (error := self.best.certificate.error) < 0.99 * self.least_error:
+                self.least_error, self.idle = error, 0
+            elif is_final:
+                self.idle += 1
+        self.certify_seconds += perf_counter() - began
+        seconds, proof = perf_counter() - self.began - self.certify_seconds, self.certificate
+        self.history.append(Step(seconds, self.iterations, objective, proof.lower, proof.upper, proof.gap))
 
-    def _watch(self, certificate: Certificate, *, interim: bool) -> None:
-        if certificate.error < 0.99 * self.mark:
-            self.mark, self.idle = certificate.error, 0
-        elif not interim:
-            self.idle += 1
+    def _merged(self, best: Best, lower: Witness, upper: Witness) -> Best:
+        """A point that proves itself is kept whole, so that the answer does not depend on which were checked."""
+        certificate = self.model.judge(lower, upper, self.context.tol)
+        if self._is_done(certificate):
+            return Best(lower, upper, certificate)
+        stationary = lower if certificate.status is Status.STATIONARY else best.stationary
+        lower = _better(best.lower, lower, 1)
+        upper = upper if self.solver.baseline and upper.point else _better(best.upper, upper, -1)
+        return Best(lower, upper, self.model.judge(lower, upper, self.context.tol), stationary)
 
     @property
     def iterations(self) -> int:
         return self.count if self.latest.iterations is None else int(self.latest.iterations)
 
-    def solution(self) -> Solution:
-        lower, upper = self.lower, NO_UPPER if self.certificate.status is Status.INFEASIBLE else self.upper
-        parts = (vars(witness.point) for witness in (lower, upper) if witness.point)
-        given = {name: value for part in parts for name, value in part.items() if value is not None}
-        point = replace(Candidate(**given), details=dict(self.details))
+    def solution(self) -> S:
+        (lower, upper, certificate, _), model = self.shown, self.model
+        upper = NO_UPPER if certificate.status is Status.INFEASIBLE else upper
+        answer, own = model.answer(lower, upper), lower if model.maximises else upper
+        objective = certificate.lower if model.maximises else certificate.upper
+        if certificate.basis == "residual" and (model.maximises or not isfinite(objective)):
+            objective = own.estimate
+        details = {**answer.details, **self.details}
         build, total = self.context.build_seconds, perf_counter() - self.began
-        return solution_of(
-            self.model,
-            lower,
-            upper,
-            objective=self.certificate.lower if self.model.maximises else self.certificate.upper,
-            certificate=self.certificate,
+        outcome = Outcome(
+            objective=objective,
+            certificate=certificate,
             reason=self.reason or "the solver is still running",
-            point=point,
+            point=replace(answer, details=details) if details else answer,
             solver=self.solver.name,
+            routes=tuple(self.context.routes),
             claim=self.claim,
             iterations=self.iterations,
             history=tuple(self.history),
             seconds=Seconds(build, total - build - self.certify_seconds, self.certify_seconds),
-            details=point.details,
+            details=details,
         )
+        return model.solution(outcome, lower, upper)
 
 
 def _better(kept: Witness, new: Witness, sign: int) -> Witness:
-    if new.point is None:
-        return kept
-    doubts = [max(witness.residuals.values(), default=0.0) for witness in (new, kept)]
-    if (
-        kept.point is not None and new.basis == "residual" and max(doubts) > 1e-8
-    ):  # trust the more nearly exact
-        return new if doubts[0] <= doubts[1] else kept
-    return new if sign * new.value >= sign * kept.value else kept
+    if new.point is None or kept.point is None:
+        return kept if new.point is None else new
+    if new.value == kept.value:  # where neither proves more, the more nearly exact is the better
+        return min(new, kept, key=lambda witness: max(witness.residuals.values(), default=0.0))
+    return new if sign * new.value > sign * kept.value else kept
 
 
-def borrowed_bound(model: Model, solve: Callable[..., Any], tol: float) -> Witness:
+def borrowed_bound(model: Model, solve: Nested, tol: float) -> Witness:
     """A lower bound for a point that came without multipliers: from a solve of its model, checked anew."""
-    return model.assess(solve(model, tol=tol / 10).point)[0]
+    return model.check(replace(solve(model, tol=tol / 10).point, claim="solved"), tol / 10)[0]

@@ -1,17 +1,33 @@
 """What a solver is: a generator of candidates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.solution import Solution
+
+S = TypeVar("S", bound=Solution)
 
 
 class SolverError(ArithmeticError):
     """A solver broke down. The driver reports it, and keeps whatever came before."""
+
+
+class Nested(Protocol):
+    """A solve within a solve."""
+
+    def __call__(
+        self,
+        model: Model[S],
+        solver: "str | Solver" = ...,
+        tol: float = ...,
+        start: Solution | Candidate | None = ...,
+    ) -> S: ...
 
 
 @dataclass
@@ -25,15 +41,19 @@ class Context:
         solve: `solve(model, solver="auto", tol=..., start=None)` for nested work, under the same deadline.
         stepping: Whether someone is watching each step, so that small steps are wanted.
         interrupted: Whether Ctrl-C has come. In nested work it also brings the deadline forward.
+        routes: The names of the routes that have run. A solver with several adds each as it begins it.
+        shared: What the routes of one solve keep for each other.
     """
 
     tol: float
     deadline: float
     start: Candidate | None
-    solve: Callable[..., Any]
+    solve: Nested
     stepping: bool = False
     interrupted: bool = False
     build_seconds: float = 0.0
+    routes: list[str] = field(default_factory=list)
+    shared: dict[object, object] = field(default_factory=dict)
 
     @property
     def remaining(self) -> float:
@@ -60,7 +80,7 @@ class Solver(ABC):
     def name(self) -> str:
         return type(self).__name__.lower()
 
-    def spares_blas(self, model: Any) -> bool:
+    def spares_blas(self, model: Model) -> bool:
         """Whether BLAS should keep to one thread: the solver has its own, or its products are small."""
         return False
 
@@ -72,6 +92,6 @@ class Solver(ABC):
     def candidates(self, model: Any, context: Context) -> Iterator[Candidate]:
         """Points, each meant to be better than the last. Come back about every 0.1 s."""
 
-    def content(self, solution: Any) -> bool:
+    def content(self, solution: Solution) -> bool:
         """Whether it has done what it set out to do. If not, `solve` warns."""
         return bool(solution.status.settled)

@@ -7,18 +7,29 @@ from dataclasses import replace
 from difflib import get_close_matches
 from math import inf
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import primal_of
+from novikov_opt.models.fusion import Fusion
+from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import positive
-from novikov_opt.optimality.certificate import Certificate, judge
-from novikov_opt.optimality.solution import Solution
-from novikov_opt.solvers.catalogue import NAMED, automatic
+from novikov_opt.optimality.certificate import Certificate, Status
+from novikov_opt.solvers.catalogue import NAMED
 from novikov_opt.solvers.driver import Run, borrowed_bound
 from novikov_opt.solvers.methods.cvxpy import CVXPY, installed
-from novikov_opt.solvers.methods.libsvm import candidate_of
+from novikov_opt.solvers.methods.fitted import candidate_of
 from novikov_opt.solvers.progress import Bar, wanted
 from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.solvers.routes import routes_for
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+S = TypeVar("S", bound=Solution)
+T = TypeVar("T", bound=Solution)
 
 
 class NotCertifiedWarning(UserWarning):
@@ -47,28 +58,45 @@ def available(model: Model | None = None) -> list[str]:
     return ["auto", *(name for name, solver in solvers if model is None or not solver.refusal(model))]
 
 
-def _run(model: Model, solver: str | Solver, tol: float, deadline: float, start: Any) -> Run:
+def _run(
+    model: Model[S],
+    solver: str | Solver,
+    tol: float,
+    deadline: float,
+    start: Solution | Candidate | None,
+    stepping: bool = False,
+) -> Run[S]:
     if not isinstance(model, Model):
         raise TypeError(f"the first argument is a model, such as SVM(data), not {type(model).__name__}")
     if not 0 < positive(tol, "tol") < 1:
         raise ValueError(f"tol is a relative gap, so it must be under 1, not {tol}")
-    if start is not None and not isinstance(start := getattr(start, "point", start), Candidate):
+    if not isinstance(start, Solution | Candidate | None):
         raise TypeError(f"start is a Solution or a Candidate, not {type(start).__name__}")
-    if solver == "auto":
-        if not (solvers := automatic(model)):
-            raise ValueError(f"no solver can take this model: {CVXPY().refusal(model)}")
-    elif refusal := (solvers := [named(solver)])[0].refusal(model):
-        others = ", ".join(available(model))
-        raise ValueError(f"{solvers[0].name} cannot take this model: {refusal}. These can: {others}")
 
-    def nested(model: Model, solver: str | Solver = "auto", tol: float = tol, start: Any = None) -> Solution:
+    def nested(
+        model: Model[T],
+        solver: str | Solver = "auto",
+        tol: float = tol,
+        start: Solution | Candidate | None = None,
+    ) -> T:
         solution = _run(model, solver, tol, context.deadline, start).finish()
         if solution.interrupted:  # its best point still goes to the outer solver, which then stops
             context.interrupted, context.deadline = True, -inf
         return solution
 
-    context = Context(tol, deadline, start, nested)
-    return Run(model, solvers, context, borrows=solver != "auto")
+    context = Context(tol, deadline, start.point if isinstance(start, Solution) else start, nested, stepping)
+    if solver == "auto":
+        return Run(model, (route[:2] for route in routes_for(model, context)), context, borrows=False)
+    if refusal := (chosen := named(solver)).refusal(model):
+        raise ValueError(
+            f"{chosen.name} cannot take this model: {refusal}. These can: {', '.join(available(model))}"
+        )
+    return Run(model, [(chosen.name, chosen)], context, borrows=True)
+
+
+def _require_unchanged(model: object) -> None:
+    if isinstance(data := getattr(model, "data", None), Dataset):
+        data.require_unchanged()
 
 
 def _deadline(time_limit: float | None) -> float:
@@ -76,7 +104,7 @@ def _deadline(time_limit: float | None) -> float:
 
 
 def solve(
-    model: Model,
+    model: Model[S],
     solver: str | Solver = "auto",
     tol: float = 1e-6,
     time_limit: float | None = None,
@@ -84,7 +112,7 @@ def solve(
     *,
     progress: bool | None = None,
     warn: bool = True,
-) -> Any:
+) -> S:
     """Solve a model, and certify the answer.
 
     At the time limit, or on Ctrl-C, it returns the best point so far with its true gap.
@@ -102,69 +130,98 @@ def solve(
         A `Solution`, of the subclass that suits the model.
     """
     run = _run(model, solver, tol, _deadline(time_limit), start)
-    with closing(Bar()) as bar:
-        solution = run.finish(bar.show if wanted(progress) else None)
-    if warn and not run.solver.content(solution):
-        reached = f"gap {solution.certificate.error:.2g}, not {tol:g}"
+    _require_unchanged(model)
+    solution = _finished(run, progress)
+    is_unproved = solution.status is Status.STATIONARY and model.provable
+    if warn and (is_unproved or not run.solver.content(solution)):
+        reached = "" if is_unproved else f" at gap {solution.certificate.error:.2g}, not {tol:g}"
         warnings.warn(
-            f"{solution.solver} {solution.status} at {reached}: {solution.reason}", NotCertifiedWarning, 2
+            f"{solution.solver} {solution.status}{reached}: {solution.reason}", NotCertifiedWarning, 2
         )
     return solution
 
 
-def solved(model: Model, *, progress: bool | None = False, **options: Any) -> Any:
+def _finished(run: Run[S], progress: bool | None) -> S:
+    if not wanted(progress):
+        return run.finish()
+    with closing(Bar()) as bar:
+        return run.finish(bar.show)
+
+
+def solved(
+    model: Model[S],
+    solver: str | Solver = "auto",
+    tol: float = 1e-6,
+    time_limit: float | None = None,
+    start: Solution | Candidate | None = None,
+    *,
+    progress: bool | None = False,
+) -> S:
     """A solve that is one of several: it gives no warning, and passes Ctrl-C on so that the next is not begun."""
-    solution = solve(model, warn=False, progress=progress, **options)
+    solution = _finished(_run(model, solver, tol, _deadline(time_limit), start), progress)
     if solution.interrupted:
         raise KeyboardInterrupt
     return solution
 
 
 def iterate(
-    model: Model, solver: str | Solver = "auto", tol: float = 1e-6, start: Solution | Candidate | None = None
-) -> Iterator[Any]:
+    model: Model[S],
+    solver: str | Solver = "auto",
+    tol: float = 1e-6,
+    start: Solution | Candidate | None = None,
+) -> Iterator[S]:
     """Step through a solver. Each step is a `Solution`: the best point so far, or a perceptron's own.
 
     The solver's own latest point, which may be worse, is in `step.details["candidate"]`.
     """
-    run = _run(model, solver, tol, inf, start)
-    run.context.stepping = True
+    run = _run(model, solver, tol, inf, start, stepping=True)
+    _require_unchanged(model)
 
-    def steps() -> Iterator[Solution]:
-        for _ in run.steps(every=True):
+    def steps() -> Iterator[S]:
+        last = None
+        for _ in run.steps():
             if run.context.interrupted:
                 raise KeyboardInterrupt
             paused = perf_counter()
             run.details["candidate"] = run.latest
-            yield run.solution()
+            yield (last := run.solution())
             run.began += perf_counter() - paused
+        if last is None or last.reason != run.reason:  # only now is it known why the solver ended
+            yield run.solution()
 
     return steps()
 
 
-def certify(model: Model, answer: Any, tol: float = 1e-6) -> Certificate:
-    """Judge anyone's answer: a `Candidate`, a `Solution`, or a fitted `SVC` or `LinearSVC`.
+def certify(model: Model, answer: "Candidate | Solution | BaseEstimator", tol: float = 1e-6) -> Certificate:
+    """Judge anyone's answer: a `Candidate`, a `Solution`, or a fitted estimator such as `SVC` or `LinearSVR`.
 
     The answer is judged as it is given, so one that breaks a constraint is not optimal. If it brings no
     bound of its own, the bound comes from a solve of the model.
     """
-    answer = getattr(answer, "point", answer)
-    candidate = replace(answer if isinstance(answer, Candidate) else candidate_of(model, answer), bound=None)
     context = _run(model, "auto", tol, inf, None).context
-    nested = context.solve
-    lower, upper = model.assess(candidate)
+    _require_unchanged(model)
+    answer = answer.point if isinstance(answer, Solution) else answer
+    candidate = answer if isinstance(answer, Candidate) else candidate_of(model, answer)
+    candidate, nested = replace(candidate, bound=None, claim="", progress=None), context.solve
+    lower, upper = model.check(candidate, tol)
     if lower.point is upper.point is None:
-        return judge(model, lower, upper, tol)
+        return model.judge(lower, upper, tol)
     if model.searches:
-        proved = model.assess(nested(model).point)
-        lower, upper = (lower, proved[1]) if model.maximises else (proved[0], upper)
-    elif model.maximises and candidate.coef is None:  # a dual point is judged by its own value alone
-        upper = replace(model.assess(nested(model).point)[1], repaired=0.0)
-    elif upper.point and upper.basis == "stationarity" and upper.point.multipliers is None:
-        block = nested(model.svm_block(upper.point.relevance))  # type: ignore[attr-defined]
-        lower, upper = model.assess(replace(candidate, multipliers=block.multipliers))
+        searched = _run(model, "auto", tol, inf, None)
+        context.interrupted = searched.finish().interrupted
+        proved_lower, proved_upper = (
+            replace(side, repaired=0.0) for side in (searched.best.lower, searched.best.upper)
+        )
+        lower, upper = (lower, proved_upper) if model.maximises else (proved_lower, upper)
+    elif (
+        primal_of(model) and model.maximises and candidate.coef is None
+    ):  # a dual point is judged by its own value
+        upper = replace(model.check(replace(nested(model).point, claim="solved"), tol)[1], repaired=0.0)
+    elif isinstance(model, Fusion) and upper.basis == "stationarity" and candidate.multipliers is None:
+        block = nested(model.svm_block(model.answer(lower, upper).relevance))
+        lower, upper = model.check(replace(candidate, multipliers=block.multipliers), tol)
     elif lower.point is None and upper.basis == "duality":
         lower = replace(borrowed_bound(model, nested, tol), repaired=0.0)
     if context.interrupted:
         raise KeyboardInterrupt
-    return judge(model, lower, upper, tol, as_given=True)
+    return model.judge(lower, upper, tol, as_given=True)

@@ -9,7 +9,7 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.plane import Plane
-from novikov_opt.engines.corrections import NEVER, KernelLesson, Lesson, State
+from novikov_opt.engines.corrections import NEVER, KernelRows, State, TrainingRows
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import as_kernel
 from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix, dense, positive
@@ -89,7 +89,9 @@ class PerceptronStream:
         for k, (state, label) in enumerate(zip(self._states, positives, strict=True)):
             signs, counts = np.where(data.y == label, 1.0, -1.0), np.zeros(len(data), np.int64)
             if not (self.kernel and self._by_points):
-                Lesson(state, rows, signs, self._intercept).show(order, counts, NEVER, NEVER, *self._rule)
+                TrainingRows(state, rows, signs, self._intercept).show(
+                    order, counts, NEVER, NEVER, *self._rule
+                )
                 continue
             held = self._vectors[k]
             vectors = (
@@ -100,8 +102,8 @@ class PerceptronStream:
             state.plane, state.drift = (
                 np.insert(part, -1, 0.0 * counts) for part in (state.plane, state.drift)
             )
-            lesson = KernelLesson(state, self.kernel.blocks(rows, vectors), signs, self._intercept)
-            lesson.show(order, counts, NEVER, NEVER, *self._rule)
+            training = KernelRows(state, self.kernel.blocks(rows, vectors), signs, self._intercept)
+            training.show(order, counts, NEVER, NEVER, *self._rule)
             kept = np.append(state.plane[:-1] != 0, True)
             state.plane, state.drift, self._vectors[k] = (
                 state.plane[kept],

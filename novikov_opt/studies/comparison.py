@@ -9,15 +9,17 @@ import numpy as np
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
+from novikov_opt.models.convex import Dual, primal_of
 from novikov_opt.models.separation import Separation
-from novikov_opt.models.svm import SVM, SVMDual, primal_of
+from novikov_opt.models.svm import SVM
 from novikov_opt.numerics.arrays import positive
 from novikov_opt.numerics.machine import tied_workers
-from novikov_opt.solvers.catalogue import NAMED, automatic
+from novikov_opt.solvers.catalogue import NAMED
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.progress import bars
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import available, named
+from novikov_opt.solvers.routes import ROUTES
 from novikov_opt.studies.results import Comparison
 from novikov_opt.studies.trials import Row, Trial, run_trials
 from novikov_opt.studies.worker import packed
@@ -95,7 +97,7 @@ def _problems(models: Models) -> dict[str, dict[str, Model]]:
     for name, model in pairs:
         if not isinstance(model, Model):
             raise TypeError(f"compare takes models, such as SVM(data), not {type(model).__name__}")
-        form, primal = "dual" if isinstance(model, SVMDual) else "primal", primal_of(model) or model
+        form, primal = "dual" if isinstance(model, Dual) else "primal", primal_of(model) or model
         if primal not in names or form in problems[names[primal]]:
             names[primal] = _unused(name or f"model {len(problems) + 1}", problems)
         problems.setdefault(names[primal], {})[form] = model
@@ -140,12 +142,12 @@ def _lineup(model: Model, everyone: bool, beside_primal: bool) -> list[str]:
         return [n for n in available() if not beside_primal or n == "osqp" or n not in ("auto", *NAMED)]
     if beside_primal:
         return _GENERAL
-    if isinstance(model, SVM | SVMDual):
-        return ["auto", "libsvm", "liblinear", *_GENERAL, "novikoff"]
+    if primal := primal_of(model):
+        return ["auto", "libsvm", "liblinear", *_GENERAL, *["novikoff"] * isinstance(primal, SVM)]
     if isinstance(model, Bisection):
         return ["exact", "farthest-pair"]
-    picked = [solver.name for solver in automatic(model)[:1]]  # `auto` stands for it
     others = [name for name, solver in NAMED.items() if not solver.refusal(model)]
+    picked = [name for name in others if name in {route.name for route in ROUTES}][:1]  # `auto` stands for it
     general = [] if model.no_cvxpy_form() else [CVXPY().name, *["scs"] * isinstance(model, Separation)]
     return ["auto", *(name for name in general + others if name not in picked)]
 

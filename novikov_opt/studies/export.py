@@ -10,7 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from novikov_opt.models.base import Candidate, Form, Model, vector
+from novikov_opt.composite.cvxpy_form import Form
+from novikov_opt.data.writing import atomically
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate, vector
 from novikov_opt.numerics.arrays import Array, Matrix
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ class QP:
     lower: Array
     upper: Array
     offset: float
-    _form: Form = field(repr=False)
+    _form: Form[Candidate] = field(repr=False)
     _chain: "SolvingChain" = field(repr=False)
     _inverse: list[Any] = field(repr=False)  # each reduction has its own kind
 
@@ -45,8 +48,6 @@ class QP:
 
     def write_mps(self, path: str | PathLike[str]) -> None:
         """Write it in free MPS format, with every digit of every value. The columns are in the order of x."""
-        from novikov_opt.storage.archive import atomically
-
         if Path(path).suffix != ".mps":  # readers pick the format by the suffix
             raise ValueError(f"an MPS file's name ends in .mps, and {str(path)!r} does not")
         with atomically(path) as file:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.composite.spelling import spelt
+from novikov_opt.data.spelling import spelt
 from novikov_opt.models.base import Model
 from novikov_opt.numerics.arrays import positive
 from novikov_opt.studies import layout

@@ -8,6 +8,7 @@ import numpy as np
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.numerics.arrays import Array, whole
+from novikov_opt.numerics.machine import tied_workers
 from novikov_opt.solvers.registry import solved
 from novikov_opt.studies.folds import units_of
 
@@ -38,7 +39,7 @@ def band_stability(
     labellings = [data.y, *(_shuffled(data, units, rng) for _ in range(shuffles))]
     halves = [[_half(y, data.weights, units, rng) for _ in range(resamples)] for y in labellings]
     jobs = (delayed(_fits)(model, y, masks) for y, masks in zip(labellings, halves, strict=True))
-    (bands, supports), *nulls = Parallel(n_jobs)(jobs)
+    (bands, supports), *nulls = Parallel(n_jobs, **tied_workers())(jobs)
     chance = np.mean([max((_recurs(band, found) for band in own), default=0.0) for own, found in nulls])
     everywhere = np.vstack([found for _, found in nulls])
     rows = [

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from novikov_opt.composite.spelling import spelt
+from novikov_opt.data.spelling import spelt
 
 _NUMBER = re.compile(r"[-+−>]?([\d.,]+(e[-+]?\d+)?|inf|∞)[%×]?\*?|-?")
 

@@ -1,13 +1,12 @@
 """The perceptron's theorems, as functions."""
 
+from collections.abc import Sequence
 from math import ceil, inf, log, log1p, sqrt
-from typing import Any
 
 import numpy as np
 
-from novikov_opt.models.separation import Separation
-from novikov_opt.numerics.arrays import positive
-from novikov_opt.optimality.separation_solution import SeparationSolution
+from novikov_opt.models.separation import Separation, SeparationSolution
+from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.solvers.registry import solve
 
 __all__ = ["demyanov_bound", "fixed_run_length", "growing_run_length", "novikoff_bound"]
@@ -24,17 +23,18 @@ def novikoff_bound(separation: Separation | SeparationSolution) -> float:
     return (separation.radius / separation.objective) ** 2
 
 
-def _ratio(radius: float, model: Separation, removed: Any) -> float:
+def _ratio(radius: float, model: Separation, removed: Sequence[int] | Array) -> float:
     """D/d₀, with d₀ the margin of the rows that remain."""
     weights = model.data.weights.copy()
     weights[np.asarray(removed, int)] = 0
-    rest = model.lifted.data.replace(weights=weights)
-    vars(rest).update(classes=model.data.classes, signs=model.data.signs)  # one class alone may remain
-    outside = solve(type(model.lifted)(rest, C=inf, kernel=model.lifted.kernel, intercept=False), warn=False)
+    rest = model.lifted.data.replace(weights=weights).with_classes(
+        model.data.classes
+    )  # one class alone may remain
+    outside = solve(model.lifted.on(rest, model.lifted.kernel), warn=False)
     return radius * sqrt(2 * outside.certificate.upper) if outside.certificate.upper < inf else inf
 
 
-def demyanov_bound(model: Separation, removed: Any = (), budget: int = 1) -> float:
+def demyanov_bound(model: Separation, removed: Sequence[int] | Array = (), budget: int = 1) -> float:
     """k₂, the most corrections when each point is corrected on at most `budget` times.
 
     `removed` lists m rows without which the rest have a margin d₀. With M = m·budget and ρ = D/d₀,

@@ -14,12 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from novikov_opt.models.bisection import Bisection
+from novikov_opt.models.convex import Dual
+from novikov_opt.models.nu import OneClassSVM
+from novikov_opt.models.regression import Regression
 from novikov_opt.models.separation import Separation
-from novikov_opt.models.svm import SVMDual
+from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.compiled import pays
+from novikov_opt.numerics.compiled import load_compiler
 from novikov_opt.numerics.machine import own_threads
-from novikov_opt.optimality.solution import Solution
 from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import named, solve
@@ -139,7 +141,7 @@ def _threads() -> int:
 
 def _warm(model: bytes, solver: str | Solver) -> None:
     """Import and compile what one of our solvers needs, by a run on a few rows."""
-    pays(inf)  # else the first solvers would be timed on plain Python, and later ones on compiled loops
+    load_compiler()  # else the first solvers would be timed on plain Python, and later ones on compiled loops
     if not (solver == "auto" or type(solver).__module__.startswith("novikov_opt.")):
         import_module("cvxpy")  # the user's own may hang on any rows, so only its repeats warm it
         return
@@ -153,14 +155,16 @@ def _warm(model: bytes, solver: str | Solver) -> None:
 
 
 def _miniature(model: Any) -> Any:
-    if isinstance(model, SVMDual):
+    if isinstance(model, Dual):
         return _miniature(model.primal).dual(model.form)
     if isinstance(model, Bisection):
         return replace(model, points=model.points[:12], min_size=1)
     data = model.data
-    rows = np.concatenate([np.flatnonzero((data.signs == g) & (data.weights > 0))[:30] for g in (-1, 1)])
-    small = data.take(rows)
-    vars(small).update(classes=data.classes, signs=data.signs[rows])  # one class may be empty
+    if isinstance(model, Regression | OneClassSVM):
+        small = data.take(rows := np.flatnonzero(data.weights)[:60])
+    else:
+        rows = np.concatenate([np.flatnonzero((data.signs == g) & (data.weights > 0))[:30] for g in (-1, 1)])
+        small = data.take(rows).with_classes(data.classes)
     if getattr(getattr(model, "kernel", None), "precomputed", False):
         small = small.replace(X=small.X[:, rows], feature_names=None, positions=None)
     return replace(model, data=small)

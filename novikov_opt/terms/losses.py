@@ -1,97 +1,52 @@
-"""Losses: convex functions ℓ of a row's margin m = g·f(x).
+"""Losses: convex functions of a row's margin m = g·f(x), or of its residual r = y − f(x).
 
-A built-in loss is also ℓ(m) = max over lower ≤ s ≤ upper of ψ(s) − s·m. Its dual value ψ gives the dual
-model and the lower bound.
+As a term, a loss of the residual takes v = −r, so that for both kinds a positive multiplier pushes f(x) up.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from novikov_opt.numerics.arrays import Array, positive
+from novikov_opt.terms.own import Function, convex_expression, evaluate
+from novikov_opt.terms.piecewise import Pieces, Piecewise, Separable
+
+if TYPE_CHECKING:
+    from cvxpy import Expression
 
 
-class Loss(ABC):
+class Loss(Separable):
     """A loss. To write your own, use `CustomLoss`."""
 
-    lower = 0.0
-    upper = 1.0
-    formula = "ℓ(m)"
-    dual_formula = "−ℓ*(−s)"
-
-    @abstractmethod
-    def value(self, margins: Array) -> Array:
-        """ℓ at each margin."""
-
-    def expression(self, margins: Any) -> Any:
-        """ℓ at each margin, in CVXPY."""
-        raise NotImplementedError
-
-    def dual_value(self, slopes: Array) -> Array:
-        """ψ at each s."""
-        raise NotImplementedError
-
-    def dual_expression(self, slopes: Any) -> Any:
-        """ψ at each s, in CVXPY."""
-        raise NotImplementedError
-
-    def epigraph(self, margins: Any) -> tuple[Any, list[Any]]:
-        """The losses, and constraints to go with them. The first constraint's multipliers are λ."""
-        import cvxpy as cp
-
-        copy = cp.Variable(margins.shape, name="m")
-        return self.expression(copy), [copy - margins == 0]
+    def require_consistent(self) -> None:
+        """Refuse a subclass whose value and dual value are not those of one function."""
 
 
-class PiecewiseLoss(Loss):
-    """A loss with ψ(s) = s − ½·curvature·s²: linear or quadratic in pieces. The tuned engines take these."""
+class PiecewiseLoss(Piecewise, Loss):
+    """A loss of the margin that is the most of s(1 − m) − ½·curvature·s² over lower ≤ s ≤ upper."""
 
-    curvature = 0.0
+    corner = 1.0
 
-    def slopes(self, margins: Array) -> Array:
-        """The s that attains ℓ(m), which is −ℓ′(m)."""
-        if self.curvature:
-            return np.clip((1 - margins) / self.curvature, self.lower, self.upper)
-        return np.where(margins < 1, self.upper, self.lower)
-
-    def value(self, margins: Array) -> Array:
-        shortfall = 1 - margins
-        if not self.curvature:
-            return np.maximum(self.upper * shortfall, self.lower * shortfall)
-        slopes = self.slopes(margins)
-        return slopes * (shortfall - self.curvature / 2 * slopes)
-
-    def dual_value(self, slopes: Array) -> Array:
-        return slopes - self.curvature / 2 * slopes**2 if self.curvature else slopes
-
-    dual_expression = dual_value
-
-    def epigraph(self, margins: Any) -> tuple[Any, list[Any]]:
-        # Explicit slacks: some solvers mishandle CVXPY's own form of max(0, ·).
-        import cvxpy as cp
-
-        cost, slack, signs = 0, 0, []
-        for slope, side, name in ((self.upper, 1, "delta"), (self.lower, -1, "surplus")):
-            if 0 < abs(slope) < np.inf:
-                part = cp.Variable(margins.shape, name=name)
-                cost, slack = cost + abs(slope) * part, slack + side * part
-                signs.append(part >= 0)
-        if self.curvature:
-            part = cp.Variable(margins.shape, name="smooth")
-            cost, slack = cost + cp.square(part) / (2 * self.curvature), slack + part
-        excess = 1 - margins - slack
-        return cost, [excess == 0 if self.lower else excess <= 0, *signs]
+    def require_consistent(self) -> None:
+        name, numbers = type(self).__name__, (self.lower, self.upper, self.corner, self.tube, self.curvature)
+        if not (self.lower <= 0 < self.upper and min(self.tube, self.curvature) >= 0) or self.is_constraint:
+            raise ValueError(
+                f"the loss {name} needs lower ≤ 0 < upper and curvature ≥ 0, and curvature > 0 if an end is infinite"
+            )
+        if type(self).value is not Piecewise.value:
+            probes = np.linspace(-5, 5, 101)
+            if not np.allclose(self.value(probes), Pieces(*numbers).value(probes), rtol=1e-12, atol=0):
+                raise ValueError(
+                    f"the values of the loss {name} are not those that its lower, upper and curvature give; "
+                    "set those, or use CustomLoss"
+                )
 
 
 @dataclass(frozen=True)
 class Hinge(PiecewiseLoss):
     """max(0, 1 − m)."""
-
-    formula = "max(0, 1 − m)"
-    dual_formula = "s"
 
 
 @dataclass(frozen=True)
@@ -100,8 +55,15 @@ class SquaredHinge(PiecewiseLoss):
 
     upper = np.inf
     curvature = 0.5
-    formula = "max(0, 1 − m)²"
-    dual_formula = "s − ¼ s²"
+
+
+@dataclass(frozen=True)
+class LeastSquares(PiecewiseLoss):
+    """(1 − m)², the loss of the least-squares SVM."""
+
+    lower = -np.inf
+    upper = np.inf
+    curvature = 0.5
 
 
 @dataclass(frozen=True)
@@ -111,9 +73,7 @@ class HuberHinge(PiecewiseLoss):
     width: float = 0.5
 
     def __post_init__(self) -> None:
-        width = positive(self.width, "the Huberised hinge's width")
-        formula = f"min over t of max(0, t) + (1 − m − t)²/{2 * width:g}"
-        vars(self).update(curvature=width, formula=formula, dual_formula=f"s − {width / 2:g} s²")
+        object.__setattr__(self, "curvature", positive(self.width, "the Huberised hinge's width"))
 
 
 @dataclass(frozen=True)
@@ -121,19 +81,81 @@ class Pinball(PiecewiseLoss):
     """max(1 − m, τ·(m − 1)): margins over 1 cost too, at the slope `tau`."""
 
     tau: float = 0.5
-    dual_formula = "s"
 
     def __post_init__(self) -> None:
-        tau = positive(self.tau, "the pinball's tau", zero=True)
-        vars(self).update(lower=-tau, formula=f"max(1 − m, {tau:g} (m − 1))")
+        object.__setattr__(self, "lower", 0.0 - positive(self.tau, "the pinball's tau", zero=True))
+
+
+class ResidualLoss(PiecewiseLoss):
+    """A loss of the residual: the most of s·r − tube·|s| − ½·curvature·s² over lower ≤ s ≤ upper."""
+
+    corner = 0.0
+    lower = -1.0
+
+
+@dataclass(frozen=True)
+class EpsilonInsensitive(ResidualLoss):
+    """max(0, |r| − ε): residuals within `epsilon` cost nothing."""
+
+    epsilon: float = 0.1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tube", positive(self.epsilon, "epsilon", zero=True))
+
+
+@dataclass(frozen=True)
+class Quantile(ResidualLoss):
+    """max(τr, (τ − 1)r), under which about the share `tau` of the targets lie below the fit."""
+
+    tau: float = 0.5
+
+    def __post_init__(self) -> None:
+        if (tau := positive(self.tau, "the quantile's tau")) >= 1:
+            raise ValueError(f"the quantile's tau must be under 1, not {self.tau}")
+        object.__setattr__(self, "lower", tau - 1)
+        object.__setattr__(self, "upper", tau)
+
+
+@dataclass(frozen=True)
+class Huber(ResidualLoss):
+    """r²/(2·width) for residuals within `width`, and |r| − width/2 beyond."""
+
+    width: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "curvature", positive(self.width, "the Huber loss's width"))
+
+
+@dataclass(frozen=True)
+class SquaredError(ResidualLoss):
+    """r²."""
+
+    lower = -np.inf
+    upper = np.inf
+    curvature = 0.5
 
 
 class SmoothLoss(Loss):
-    """A loss with two derivatives, which Newton's method takes."""
+    """A loss of the margin with two derivatives, which Newton's method takes."""
+
+    formula = "ℓ(m)"
+    dual_formula = "−ℓ*(−s)"
 
     @abstractmethod
     def derivatives(self, margins: Array) -> tuple[Array, Array]:
         """−ℓ′ and ℓ″ at each margin."""
+
+    def require_consistent(self) -> None:
+        probes = np.linspace(-5, 5, 21)
+        slopes = self.derivatives(probes)[0]
+        inside = np.all((self.lower <= slopes) & (slopes <= self.upper))
+        if not (
+            inside and np.allclose(self.value(probes), self.dual_value(slopes) - slopes * probes, rtol=1e-9)
+        ):
+            raise ValueError(
+                f"the value, derivatives and dual value of the loss {type(self).__name__} are not those of one "
+                "function; give all three, or use CustomLoss"
+            )
 
 
 @dataclass(frozen=True)
@@ -143,25 +165,25 @@ class Logistic(SmoothLoss):
     formula = "ln(1 + exp(−m))"
     dual_formula = "−s ln s − (1 − s) ln(1 − s)"
 
-    def value(self, margins: Array) -> Array:
-        return np.logaddexp(0, -margins)
+    def value(self, v: Array) -> Array:
+        return np.logaddexp(0, -v)
 
     def derivatives(self, margins: Array) -> tuple[Array, Array]:
         from scipy.special import expit
 
         return expit(-margins), expit(-margins) * expit(margins)
 
-    def expression(self, margins: Any) -> Any:
+    def expression(self, v: "Expression") -> "Expression":
         import cvxpy as cp
 
-        return cp.logistic(-margins)
+        return cp.logistic(-v)
 
     def dual_value(self, slopes: Array) -> Array:
         from scipy.special import entr, xlog1py
 
         return entr(slopes) - xlog1py(1 - slopes, -slopes)
 
-    def dual_expression(self, slopes: Any) -> Any:
+    def dual_expression(self, slopes: "Expression") -> "Expression":
         import cvxpy as cp
 
         return cp.entr(slopes) + cp.entr(1 - slopes)
@@ -169,51 +191,24 @@ class Logistic(SmoothLoss):
 
 @dataclass(frozen=True)
 class CustomLoss(Loss):
-    """Your own loss: `function` maps a CVXPY vector of margins to a convex vector of their losses."""
+    """Your own loss: `function` maps a CVXPY vector of margins or residuals to a convex vector of their losses."""
 
-    function: Callable[[Any], Any]
+    function: Function
     name: str = ""
     lower = -np.inf
     upper = np.inf
+    has_dual = False
 
     def __post_init__(self) -> None:
         import cvxpy as cp
 
-        vars(self).update(name=self.name or getattr(self.function, "__name__", "function"))
+        object.__setattr__(self, "name", self.name or getattr(self.function, "__name__", "function"))
         trial = convex_expression(self.function, cp.Variable(3, name="m"), f"the loss {self.name!r}")
         if trial.shape != (3,):
             raise ValueError(f"the loss {self.name!r} must give one value a margin, and not their sum")
 
-    def value(self, margins: Array) -> Array:
-        return evaluate(self.function, margins)
+    def value(self, v: Array) -> Array:
+        return evaluate(self.function, v)
 
-    def expression(self, margins: Any) -> Any:
-        return self.function(margins)
-
-
-def convex_expression(function: Callable[[Any], Any], variable: Any, name: str) -> Any:
-    """A user's function of `variable`, refused by name unless CVXPY's rules prove it convex."""
-    import cvxpy as cp
-
-    expression = function(variable)
-    if not isinstance(expression, cp.Expression):
-        raise TypeError(f"{name} must return a CVXPY expression, not {type(expression).__name__}")
-    if not expression.is_convex():
-        raise ValueError(f"{name} is not convex by CVXPY's rules: {expression}")
-    if any(other is not variable for other in expression.variables()):
-        raise ValueError(f"{name} may use no variable but its argument")
-    if expression.parameters():
-        raise ValueError(f"{name} holds a Parameter, but a model is fixed; use `path` to vary it")
-    return expression
-
-
-def evaluate(function: Callable[[Any], Any], point: Array) -> Array:
-    """The value of a user's convex function, which is ∞ outside its domain."""
-    import cvxpy as cp
-
-    variable = cp.Variable(point.shape, value=point)
-    expression = function(variable)
-    with np.errstate(all="ignore"):
-        inside = all(np.max(rule.violation()) <= 1e-9 for rule in expression.domain)
-        values = np.asarray(expression.value, float)
-    return np.where(np.isnan(values) | (not inside), np.inf, values)
+    def expression(self, v: "Expression") -> "Expression":
+        return self.function(v)

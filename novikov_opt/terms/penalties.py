@@ -4,18 +4,19 @@ A built-in penalty is ½‖Da‖², or a sum of norms of pieces of Da. Its matri
 form and its conjugate, so a new term states only D and a formula.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset, column_groups
-from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, column_range, dense, positive
+from novikov_opt.numerics.arrays import EPS, Array, Matrix, as_matrix, column_range, dense, positive
 from novikov_opt.numerics.factor import require_semidefinite, root
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.terms.graphs import Chain, Neighbours
+from novikov_opt.terms.own import Function
 
 
 class Penalty:
@@ -69,6 +70,7 @@ class NormPenalty(Penalty):
 
     share = "Dᵀs"  # its part of the dual's equality
     dual_norm = "‖s‖∞"
+    weighted_dual_norm = "maxᵢ |sᵢ|/cᵢ"
 
     def operator(self, data: Dataset) -> Matrix:
         """D."""
@@ -78,15 +80,56 @@ class NormPenalty(Penalty):
         """The piece, counted from 0, of each row of D. By default each row is its own."""
         return np.arange(rows)
 
+    def piece_weights(self, count: int) -> Array:
+        """The weight of each piece."""
+        return np.ones(count)
 
-@dataclass(frozen=True)
-class Ridge(SquaredPenalty):
-    """½‖a‖²."""
 
-    formula = "½‖a‖²"
+class _Weighted:
+    """A penalty with an optional weight for each of its parts. A weight of zero leaves a part free."""
+
+    weights: ArrayLike | None
+    weighted = ""  # its formula when it has weights
+
+    def __post_init__(self) -> None:
+        if self.weights is not None:
+            weights = np.asarray(self.weights)
+            if (
+                weights.ndim != 1
+                or weights.dtype.kind not in "biuf"
+                or not np.all((weights >= 0) & (weights < np.inf))
+            ):
+                raise ValueError(
+                    f"the weights of {type(self).__name__} are a list of finite numbers, none negative"
+                )
+            object.__setattr__(self, "weights", tuple(weights.astype(float).tolist()))
+            object.__setattr__(self, "formula", self.weighted)
+            object.__setattr__(
+                self,
+                "note",
+                "; ".join(filter(None, [getattr(self, "note", ""), "c holds the given weights"])),
+            )
+
+    def piece_weights(self, count: int) -> Array:
+        if self.weights is None:
+            return np.ones(count)
+        if len(weights := np.array(self.weights)) != count:
+            raise ValueError(f"{type(self).__name__} has {len(weights)} weights, and needs {count}")
+        return weights
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({'' if self.weights is None else f'{np.size(self.weights)} weights'})"
+
+
+@dataclass(frozen=True, repr=False)
+class Ridge(_Weighted, SquaredPenalty):
+    """½‖a‖², or with `weights` c, one for each feature, ½ Σ cᵢaᵢ²."""
+
+    weights: ArrayLike | None = None
+    formula, weighted = "½‖a‖²", "½ Σᵢ cᵢaᵢ²"
 
     def operator(self, data: Dataset) -> Matrix:
-        return np.ones(data.X.shape[1])
+        return np.sqrt(self.piece_weights(data.X.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -101,7 +144,9 @@ class Smoothness(SquaredPenalty):
         if self.order not in (1, 2):
             raise ValueError(f"the order of the differences is 1 or 2, not {self.order!r}")
         kind = "first" if self.order == 1 else "second"
-        vars(self).update(note=f"aᵀBa sums the squared {kind} differences on {neighbours(self.graph)}")
+        object.__setattr__(
+            self, "note", f"aᵀBa sums the squared {kind} differences on {neighbours(self.graph)}"
+        )
 
     def operator(self, data: Dataset) -> Matrix:
         if self.order == 1:
@@ -118,7 +163,7 @@ class Smoothness(SquaredPenalty):
 class Quadratic(SquaredPenalty):
     """½ aᵀMa, for any positive semidefinite `matrix` M. A vector stands for a diagonal."""
 
-    matrix: Any
+    matrix: Matrix
     formula = "½ aᵀMa"
     note = "M is the given matrix"
 
@@ -134,18 +179,21 @@ class Quadratic(SquaredPenalty):
         require_memory(5 * size**2, "factoring the quadratic penalty's matrix")
         M = dense(as_matrix(self.matrix))
         column_range(M, "the quadratic penalty's matrix")
-        require_semidefinite(M, "the quadratic penalty's matrix")
+        # A matrix that was built in float32 is no more exact than that.
+        precision = np.finfo(np.float32).eps if getattr(self.matrix, "dtype", None) == np.float32 else EPS
+        require_semidefinite(M, "the quadratic penalty's matrix", 64 * float(precision))
         return root((M + M.T) / 2)
 
     def __repr__(self) -> str:
         return f"Quadratic(shape {np.shape(self.matrix)})"
 
 
-@dataclass(frozen=True)
-class L1(NormPenalty):
-    """‖a‖₁."""
+@dataclass(frozen=True, repr=False)
+class L1(_Weighted, NormPenalty):
+    """‖a‖₁, or with `weights` c, one for each feature, Σ cᵢ|aᵢ|."""
 
-    formula = "‖a‖₁"
+    weights: ArrayLike | None = None
+    formula, weighted = "‖a‖₁", "Σᵢ cᵢ|aᵢ|"
     share = "s"
 
     def operator(self, data: Dataset) -> Matrix:
@@ -160,21 +208,25 @@ class TotalVariation(NormPenalty):
     formula = "‖Da‖₁"
 
     def __post_init__(self) -> None:
-        vars(self).update(note=f"Da lists the differences between neighbours on {neighbours(self.graph)}")
+        object.__setattr__(
+            self, "note", f"Da lists the differences between neighbours on {neighbours(self.graph)}"
+        )
 
     def operator(self, data: Dataset) -> Matrix:
         return self.graph.differences(data.X.shape[1], data.positions)
 
 
 @dataclass(frozen=True, eq=False)
-class GroupLasso(NormPenalty):
-    """Σ ‖a_G‖ over `groups`, each a list of column numbers or names. Groups may overlap."""
+class GroupLasso(_Weighted, NormPenalty):
+    """Σ cₖ‖aₖ‖ over `groups`, each a list of column numbers or names, with `weights` c. Groups may overlap."""
 
-    groups: Sequence[Sequence[Any]]
-    formula = "Σₖ ‖Gₖa‖"
+    groups: Sequence[Sequence[int | str]]
+    weights: ArrayLike | None = None
+    formula, weighted = "Σₖ ‖Gₖa‖", "Σₖ cₖ‖Gₖa‖"
     note = "Gₖ picks the coefficients of group k"
     share = "Σₖ Gₖᵀsₖ"
     dual_norm = "maxₖ ‖sₖ‖"
+    weighted_dual_norm = "maxₖ ‖sₖ‖/cₖ"
 
     def operator(self, data: Dataset) -> Matrix:
         columns = np.concatenate(column_groups(self.groups, data))
@@ -188,16 +240,17 @@ class GroupLasso(NormPenalty):
 class CustomPenalty(Penalty):
     """Your own penalty: `function` maps the CVXPY vector a to a convex scalar."""
 
-    function: Callable[[Any], Any]
+    function: Function
     name: str = ""
     formula = "h(a)"
 
     def __post_init__(self) -> None:
         name = self.name or getattr(self.function, "__name__", "function")
-        vars(self).update(name=name, note=f"h is the penalty {name!r}")
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "note", f"h is the penalty {name!r}")
 
 
-def neighbours(graph: Any) -> Neighbours:
+def neighbours(graph: object) -> Neighbours:
     if not isinstance(graph, Neighbours):
         raise TypeError(f"the graph must be a Chain(), a Grid(...) or a Graph(pairs), not {graph!r}")
     return graph

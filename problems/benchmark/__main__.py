@@ -1,7 +1,6 @@
 """Our speed beside the fastest peer's, as Markdown tables. Run `python problems/benchmark --help`."""
 
 import argparse
-import math
 import os
 import platform
 from importlib import metadata
@@ -12,7 +11,7 @@ from races import Races, scaling
 from sets import Made, Real
 from threadpoolctl import threadpool_info
 
-from novikov_opt.numerics.compiled import pays
+from novikov_opt.numerics.compiled import load_compiler
 from novikov_opt.studies.worker import Worker
 
 RACES = [
@@ -58,7 +57,7 @@ print(
     ", ".join(f"{p} {installed[p]}" for p in PACKAGES if p in installed),
 )
 
-pays(math.inf)  # warm repeats have the compiled code loaded
+load_compiler()  # warm repeats have the compiled code loaded
 with Worker() as worker:
     races = Races(
         Real(options.data) if options.data else Made(size), worker, options.limit, 0 if options.toy else 0.5

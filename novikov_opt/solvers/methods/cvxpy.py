@@ -1,6 +1,7 @@
 """Every solver that CVXPY has installed."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import inf
@@ -10,17 +11,29 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.composite.cvxpy_form import primal_form
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import Convex, primal_of
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 
+FLOATS_PER_VALUE = 60  # the memory that CVXPY and a solver's factors take, for each value of the data
+
 # For each solver: the options that take the tolerance, the one that takes seconds, and the rest.
-_OPTIONS: dict[str, tuple[tuple[str, ...], str | None, dict[str, Any]]] = {
+_OPTIONS: dict[str, tuple[tuple[str, ...], str | None, dict[str, object]]] = {
     "CLARABEL": (("tol_gap_abs", "tol_gap_rel", "tol_feas"), "time_limit", {"accept_unknown": True}),
     "OSQP": (("eps_abs", "eps_rel"), "time_limit", {"max_iter": 20_000, "polishing": False}),
     "SCS": (("eps_abs", "eps_rel"), "time_limit_secs", {"max_iters": 20_000}),
     "HIGHS": ((), "time_limit", {"qp_iteration_limit": 50_000}),  # its active sets can cycle
     "PIQP": (("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"), None, {}),
     "ECOS": (("abstol", "reltol", "feastol"), None, {}),
+    "CVXOPT": (("abstol", "reltol", "feastol"), None, {}),
+    "GUROBI": (("BarConvTol", "BarQCPConvTol"), "TimeLimit", {}),
+    "MOSEK": (
+        ("MSK_DPAR_INTPNT_CO_TOL_REL_GAP", "MSK_DPAR_INTPNT_TOL_REL_GAP"),
+        "MSK_DPAR_OPTIMIZER_MAX_TIME",
+        {},
+    ),
 }
 
 
@@ -41,7 +54,7 @@ class CVXPY(Solver):
     """
 
     solver: str = "CLARABEL"
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -95,15 +108,34 @@ class CVXPY(Solver):
                 read(),
                 abs(raw.obj_val) if name == "CLARABEL" and 0 < abs(raw.obj_val) < inf else size,
             )
-            conic = (raw.x, raw.z) if model.needs_conic and name == "CLARABEL" else None
-            if conic and "unbounded" in found.status:  # a ray proves that only from a feasible point
-                raw = chain.solve_via_data(problem, data | {"c": 0 * data["c"]}, False, False, dict(options))
-                problem.unpack(chain.invert(raw, inverse))
-                point, conic = read(), (conic[0], raw.z)
+            has_own_terms = primal_of(model) and not model.provable
+            conic = (np.array(raw.x), np.array(raw.z)) if has_own_terms and name == "CLARABEL" else None
+            if "unbounded" in found.status and isinstance(model, Convex) and model.composite.tilt is not None:
+                point = _descent(model, name)
             details = {**point.details, "options": options}
             yield replace(point, conic=conic, iterations=iterations, claim=found.status, details=details)
             if found.status == "user_limit" and name != "CLARABEL":
                 return
+
+
+def _descent(model: Convex, solver: str) -> Candidate:
+    """A feasible point, and the direction in a unit box along which the objective falls the fastest."""
+    import cvxpy as cp
+
+    if not model.provable:
+        return Candidate()
+    bounded, start = primal_form(replace(model.composite, tilt=None), model.variables)
+    far, direction = primal_form(model.composite.recession(), model.variables)
+    box = [
+        cp.abs(variable) <= 1 for variable in far.variables() if variable.name() in ("a", *model.variables)
+    ]
+    for problem in (bounded, cp.Problem(far.objective, far.constraints + box)):
+        with suppress(cp.SolverError):
+            problem.solve(solver)
+    coef, free = direction()[:2]
+    if coef is None or free is None or "infeasible" in str(bounded.status):
+        return model.candidate(start())
+    return replace(model.candidate(start()._replace(duals=None)), ray=np.append(coef, free))
 
 
 def _in_better_units(

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
+from novikov_opt.models.candidate import Candidate
 from novikov_opt.numerics.arrays import Array, positive, squared_norms, whole
 from novikov_opt.solvers.protocol import Context, Solver
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.models.base import Candidate, Model, vector
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate, vector
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.relevance import Relevance
 from novikov_opt.numerics.arrays import Array, whole

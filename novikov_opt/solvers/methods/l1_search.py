@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.svm import SVM
 from novikov_opt.solvers.protocol import Context, Solver, SolverError

@@ -4,25 +4,32 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from novikov_opt.engines.corrections import NEVER, KernelLesson, Lesson, State
+from novikov_opt.composite.spaces import KernelSpace
+from novikov_opt.engines.corrections import NEVER, KernelRows, State, TrainingRows
 from novikov_opt.engines.hessian import compact
-from novikov_opt.models.base import Candidate, Model
-from novikov_opt.models.repair import balanced
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.separation import Separation
-from novikov_opt.models.svm import SVM, primal_of
+from novikov_opt.models.solution import Solution
+from novikov_opt.models.svm import SVM
 from novikov_opt.numerics.arrays import Array, whole
+from novikov_opt.numerics.rounding import Rounded
+from novikov_opt.optimality.multipliers import balanced
 from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.terms.piecewise import Piecewise
+
+_CHECKS_A_REPORT = 10  # the work between two reports, roughly
 
 
 @dataclass
 class _Progress:
     """All that a run needs to go on where it stopped."""
 
-    key: tuple[Any, ...]  # what it is a run of
+    key: tuple[object, ...]  # what it is a run of
     state: State
     counts: Array
     passes: int = 0
@@ -70,11 +77,11 @@ class Perceptron(Solver):
     def refusal(self, model: Model) -> str | None:
         if not isinstance(model, Separation | SVM):
             return "it takes a separation or a primal SVM"
-        if model.needs_conic:
+        if isinstance(model, SVM) and (model.rules or not model.provable):
             return "it takes no constraints, and no terms of your own"
         return "potential functions need a kernel" if self.name == "potential" and not model.kernel else None
 
-    def content(self, solution: Any) -> bool:
+    def content(self, solution: Solution) -> bool:
         return bool(solution.details.get("separated")) or super().content(solution)
 
     def candidates(self, model: SVM | Separation, context: Context) -> Iterator[Candidate]:
@@ -91,9 +98,9 @@ class Perceptron(Solver):
             run = _Progress(key, State.zero(size, self.answer == "averaged"), np.zeros(len(data), np.int64))
         if model.kernel:
             block = model.kernel.blocks(data.X, model.kernel.points(data.X))
-            lesson: Lesson = KernelLesson(run.state, block, data.signs, model.intercept)
+            training: TrainingRows = KernelRows(run.state, block, data.signs, model.intercept)
         else:
-            lesson = Lesson(run.state, compact(data.X), data.signs, model.intercept)
+            training = TrainingRows(run.state, compact(data.X), data.signs, model.intercept)
 
         run.answer = self.answer
         budget, goal, reported = int(self.budget or NEVER), run.passes + self.passes, perf_counter()
@@ -101,35 +108,35 @@ class Perceptron(Solver):
         order, settled = None, False
         while not settled and run.passes < goal:
             if order is None:
-                order = self._order(lesson, rows, run, budget)
+                order = self._order(training, rows, run, budget)
             before = run.state.corrections
-            run.cursor += lesson.show(order[run.cursor :], run.counts, budget, most)
+            run.cursor += training.show(order[run.cursor :], run.counts, budget, most)
             run.corrected |= run.state.corrections > before
             if run.cursor >= len(order):
                 settled, order = not run.corrected, None
                 run.passes, run.cursor, run.corrected = run.passes + 1, 0, False
-                self._keep(lesson, rows, run)
+                self._keep(training, rows, run)
             stepped = context.stepping and run.state.corrections > before
             if stepped or perf_counter() > min(reported + 0.1, context.deadline):
                 plane = run.state.plane if stepped else self._plane(run)
                 yield _report(
-                    model, lesson, run, plane, budget, progress=1 - (goal - run.passes) / self.passes
+                    model, training, run, plane, budget, progress=1 - (goal - run.passes) / self.passes
                 )
                 reported = perf_counter()
-        yield _report(model, lesson, run, self._plane(run), budget, settled=settled)
+        yield _report(model, training, run, self._plane(run), budget, settled=settled)
 
-    def _order(self, lesson: Lesson, rows: Array, run: _Progress, budget: int) -> Array:
+    def _order(self, training: TrainingRows, rows: Array, run: _Progress, budget: int) -> Array:
         if self.order == "shuffled":
             return np.random.default_rng([self.seed, run.passes]).permutation(rows)
         if self.order == "greedy":
-            margins = np.where(run.counts < budget, lesson.margins(run.state.plane), np.inf)
+            margins = np.where(run.counts < budget, training.margins(run.state.plane), np.inf)
             return rows[[margins[rows].argmin()]]
         return rows
 
-    def _keep(self, lesson: Lesson, rows: Array, run: _Progress) -> None:
+    def _keep(self, training: TrainingRows, rows: Array, run: _Progress) -> None:
         """Keep the best plane that is not zero."""
         plane = run.state.plane
-        margins = lesson.margins(plane) if self.answer in ("best", "pocket") else None
+        margins = training.margins(plane) if self.answer in ("best", "pocket") else None
         if margins is None or not margins.any():
             return
         gamma = -margins[rows].min() / np.sqrt(abs(run.counts @ margins) or 1.0)  # ‖λ‖² = Σ counts·margins
@@ -145,17 +152,17 @@ class Perceptron(Solver):
 
 def _report(
     model: SVM | Separation,
-    lesson: Lesson,
+    training: TrainingRows,
     run: _Progress,
     plane: Array,
     budget: int,
-    progress: Any = None,
+    progress: float | None = None,
     settled: bool = False,
 ) -> Candidate:
-    live, margins = model.data.weights > 0, lesson.margins(plane)
+    live, margins = model.data.weights > 0, training.margins(plane)
     if not margins.any():  # λ = 0 is no candidate
-        plane = lesson.before_last()
-        margins = lesson.margins(plane)
+        plane = training.before_last()
+        margins = training.margins(plane)
     errors = int(np.count_nonzero(margins[live] <= 0))
     exhausted = np.flatnonzero(run.counts >= budget)
     claim = "separated" if not errors else "budget spent" if settled and len(exhausted) else "not separated"
@@ -170,27 +177,39 @@ def _report(
         outcome = f"left {errors} rows wrong" if errors else "separated the classes"
         details["reason"] = f"it {outcome} after {run.state.corrections} corrections, in pass {run.passes}"
     coef, intercept, multipliers = plane[:-1].copy(), float(plane[-1]), run.counts.astype(float)
-    if svm := primal_of(model):
-        stretch, multipliers = _stretch(svm, coef, margins), _scaled(svm, multipliers)
+    if isinstance(model, SVM):
+        stretch, multipliers = _stretch(model, coef, margins), _scaled(model, multipliers)
         coef, intercept = stretch * coef, stretch * intercept
-    report = {
-        "iterations": run.state.corrections,
-        "claim": claim if progress is None else "",
-        "details": details,
-    }
-    return Candidate(coef=coef, intercept=intercept, multipliers=multipliers, progress=progress, **report)
+    return Candidate(
+        coef=coef,
+        intercept=intercept,
+        multipliers=multipliers,
+        progress=progress,
+        work=_CHECKS_A_REPORT,
+        iterations=run.state.corrections,
+        claim=claim if progress is None else "",
+        details=details,
+    )
 
 
 def _stretch(svm: SVM, coef: Array, margins: Array) -> float:
     """The multiple of a plane that has the least objective."""
     from scipy.optimize import minimize_scalar
 
+    composite, margins = svm.composite, margins[svm.data.live]
     if svm.hard or not margins.any():
-        return 1 / least if (least := margins[svm.live].min()) > 0 else 1.0
-    image, unit = svm.space.image(coef), 1 / np.abs(margins).max()
+        return 1 / least if (least := margins.min()) > 0 else 1.0
+    fit, unit, exact = (
+        composite.fit,
+        1 / np.abs(margins).max(),
+        (Rounded(coef, 0.0), Rounded(np.empty(0), 0.0)),
+    )
+    squares = composite.space.image(coef).square[1] / 2 if svm.kernel else composite.quadratic.value(coef)
+    norms = sum(block.term.total(block.argument(*exact), block.weights) for block in composite.others)
 
     def objective(log: float) -> float:
-        return svm.penalty_at(image, unit * np.exp(log)) + svm.loss_at(unit * np.exp(log) * margins)
+        scale = unit * np.exp(log)
+        return scale**2 * squares + scale * norms + float(fit.weights @ fit.term.value(scale * margins))
 
     grid = np.arange(-30.0, 31, 3)
     rough = grid[np.argmin([objective(log) for log in grid])]
@@ -201,15 +220,19 @@ def _stretch(svm: SVM, coef: Array, margins: Array) -> float:
 
 def _scaled(svm: SVM, counts: Array) -> Array:
     """The correction counts as multipliers: their best multiple that stays in the box."""
-    signs, (low, high) = svm.data.signs, svm.box
+    composite, signs, loss = svm.composite, svm.data.signs, svm.composite.fit.term
     signed = balanced(signs * counts) if svm.intercept else signs * counts
-    if not signed.any():
+    if not (used := signed != 0).any():
         return np.abs(signed)
-    used = signed != 0
-    room = (np.where(signed > 0, high, low)[used] / signed[used]).min()
-    bend = 2 * svm.space.split(signed, None, None)[0].conjugate
-    bend += getattr(svm.loss, "curvature", 0.0) * (signed[used] ** 2 / svm.costs[used]).sum()
-    return np.abs(signed) * min(room, np.abs(signed).sum() / max(bend, 1e-100))
+    counts, space, costs = np.abs(signed), composite.space, svm.costs[used]
+    if isinstance(space, KernelSpace):
+        curve = space.image(signed).square[1]
+    else:  # under other penalties, the certificate scales them
+        curve = (
+            (u := signed @ space.rows) @ composite.quadratic.solve(u) if composite.quadratic.definite else 0.0
+        )
+    curve += loss.curvature * (counts[used] ** 2 / costs).sum() if isinstance(loss, Piecewise) else 0.0
+    return counts * min((loss.upper * costs / counts[used]).min(), counts.sum() / max(curve, 1e-100))
 
 
 FAMILY = (

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from novikov_opt.models.base import Candidate, Model
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.relevance import Relevance
 from novikov_opt.solvers.protocol import Context, Solver
 from novikov_opt.terms.priors import Ordered

@@ -7,10 +7,10 @@ import numpy as np
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
-from novikov_opt.models.svm import primal_of
+from novikov_opt.models.convex import primal_of
+from novikov_opt.models.separation import SeparationSolution
+from novikov_opt.models.svm import SVMSolution
 from novikov_opt.numerics.arrays import Array, positive
-from novikov_opt.optimality.separation_solution import SeparationSolution
-from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.solvers.registry import solve
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas

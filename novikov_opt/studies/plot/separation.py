@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from novikov_opt.decisions.base import Decision
-from novikov_opt.models.base import Candidate
+from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.separation import Separation
 from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.solvers.methods.perceptron import Perceptron
@@ -35,7 +35,7 @@ def hull(model: Separation, solution: Any = None, *, ax: Any = None) -> Any:
     """
     from scipy.spatial import ConvexHull
 
-    V, live = _checked(model).points(), model.lifted.live
+    V, live = _checked(model).points(), model.data.live
     solution = solution or solve(model, time_limit=_SEARCH_SECONDS, warn=False)
     if solution.decision is None:
         raise ValueError(f"there is no direction to draw, as the status is {solution.status}")
@@ -166,7 +166,7 @@ def corrections(
         while shades:
             shades.pop().remove()
         shades.append(canvas.shade(rule.classes[(scores > 0).astype(int)]))
-        wrong = margins[model.lifted.live] <= 0
+        wrong = margins[model.data.live] <= 0
         canvas.ax.set_title(f"correction {k + 1}: {wrong.sum()} of {len(wrong)} rows wrong")
 
     class Player(FuncAnimation):

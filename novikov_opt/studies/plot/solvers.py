@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from novikov_opt.models.base import Model
-from novikov_opt.optimality.solution import Solution
+from novikov_opt.models.solution import Solution
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import iterate
 from novikov_opt.studies.plot import style

@@ -1,18 +1,14 @@
-"""The solutions of a fusion model and of its relevance block."""
+"""A fusion model's solution, and the bands of neighbouring features that it selects."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from novikov_opt.models.base import Witness
-from novikov_opt.models.fusion import Fusion
-from novikov_opt.models.relevance import Relevance
+from novikov_opt.models.relevance import RelevanceSolution
+from novikov_opt.models.svm import SVMSolution
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.optimality.solution import Solution, solution_of
-from novikov_opt.optimality.svm_solution import SVMSolution
 from novikov_opt.terms.coupling import Coupling
-from novikov_opt.terms.graphs import Chain
 
 
 class Band(NamedTuple):
@@ -25,14 +21,6 @@ class Band(NamedTuple):
 
     def __str__(self) -> str:
         return self.first if len(self.features) == 1 else f"{self.first} to {self.last}"
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RelevanceSolution(Solution):
-    @property
-    def relevance(self) -> Any:
-        """r, one for each feature, group or kernel."""
-        return self.point.relevance
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -74,22 +62,3 @@ class FusionSolution(RelevanceSolution, SVMSolution):
     def summary(self) -> dict[str, str]:
         count = f"{np.count_nonzero(self.support)} of {len(self.support)}, each as {self.rule}"
         return super().summary() | {"selected": count}
-
-
-@solution_of.register
-def _(model: Relevance, lower: Witness, upper: Witness, **common: Any) -> RelevanceSolution:
-    return RelevanceSolution(**common)
-
-
-@solution_of.register
-def _(model: Fusion, lower: Witness, upper: Witness, **common: Any) -> FusionSolution:
-    point = upper.point
-    return FusionSolution(
-        **common,
-        **SVMSolution.fields(model.data, model.decision(point) if point else None, upper.work),
-        names=model.names,
-        support=model.selected(point) if point else np.zeros(model.size, bool),
-        rule=model.prior.selection,
-        links=model.links,
-        order=Chain().layout(model.size, model.positions),
-    )

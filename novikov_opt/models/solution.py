@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import singledispatch
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, cast
 
-from novikov_opt.data.dataset import by_name
+from novikov_opt.data.dataset import Dataset, by_name
 from novikov_opt.decisions.base import Decision
-from novikov_opt.models.base import Candidate, Model, Witness
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.optimality.certificate import Certificate, Status
 from novikov_opt.optimality.display import Tabular
 
@@ -32,6 +31,22 @@ class Seconds(NamedTuple):
     certify: float
 
 
+class Outcome(TypedDict):
+    """The fields of a `Solution`, which the driver fills in for every model."""
+
+    objective: float
+    certificate: Certificate
+    reason: str
+    point: Candidate
+    solver: str
+    routes: tuple[str, ...]
+    claim: str
+    iterations: int
+    history: tuple[Step, ...]
+    seconds: Seconds
+    details: Mapping[str, Any]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Tabular):
     """The best point found, with its proof. It holds no training set.
@@ -40,8 +55,9 @@ class Solution(Tabular):
         objective: The model's objective at the point.
         certificate: The bounds, the gap and the residuals.
         reason: Why the solve ended.
-        point: The very point that was certified, after any repair.
+        point: The point that was certified, after any repair.
         solver: The name of the solver.
+        routes: The names of the routes that ran, in order.
         claim: What the solver itself said.
         iterations: The solver's count of its work.
         history: Each check that was made.
@@ -54,6 +70,7 @@ class Solution(Tabular):
     reason: str
     point: Candidate
     solver: str
+    routes: tuple[str, ...]
     claim: str
     iterations: int
     history: tuple[Step, ...]
@@ -73,7 +90,7 @@ class Solution(Tabular):
     def summary(self) -> dict[str, str]:
         proof = self.certificate
         rows = {"status": f"{self.status}: {self.reason}", "objective": f"{self.objective:.10g}"}
-        if proof.basis == "stationarity":
+        if proof.basis in ("stationarity", "residual"):
             rows["residuals"] = ", ".join(f"{name} {value:.1e}" for name, value in proof.residuals.items())
         elif self.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
             rows["proved"] = f"{proof.lower:.10g} ≤ optimum ≤ {proof.upper:.10g} (gap {proof.gap:.1e})"
@@ -81,52 +98,37 @@ class Solution(Tabular):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DecisionSolution(Solution):
-    """A solution that classifies.
+class FunctionSolution(Solution):
+    """A solution that predicts. If no point was found, its vectors are None.
 
     Attributes:
         decision: The plane or the kernel expansion, or None if no point was found.
-        margins: g·f(x) for each training row.
-        training_error: The weighted share of the training rows that it labels wrongly.
+        training_error: How far it is from the training labels; see each subclass.
     """
 
     decision: Decision | None
-    margins: Any
     training_error: float
     feature_names: tuple[str, ...] | None
 
-    @staticmethod
-    def fields(data: Any, decision: Decision | None, margins: Any) -> dict[str, Any]:
-        error = float("nan")
-        if margins is not None:  # a score of zero is the negative class
-            wrong = (margins < 0) | ((margins == 0) & (data.signs > 0))
-            error = float(data.weights[wrong].sum() / data.weights.sum())
-        return {
-            "decision": decision,
-            "margins": margins,
-            "training_error": error,
-            "feature_names": data.feature_names,
-        }
-
     @property
-    def coef(self) -> Any:
+    def coef(self) -> Array:
         """The coefficients a. With a kernel, β in f = Σ βⱼK(·, xⱼ) + b, one a training row."""
-        return self.point.coef
+        return cast(Array, self.point.coef)
 
     @property
-    def intercept(self) -> Any:
-        return self.point.intercept
+    def intercept(self) -> float:
+        return cast(float, self.point.intercept)
 
     @property
-    def multipliers(self) -> Any:
+    def multipliers(self) -> Array:
         """λ, one a row, in the caller's order."""
-        return self.point.multipliers
+        return cast(Array, self.point.multipliers)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         """The score of each row, positive for the last class."""
         return self._decision().decision_function(by_name(X, self.feature_names))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """The label of each row."""
         return self._decision().predict(by_name(X, self.feature_names))
 
@@ -137,12 +139,37 @@ class DecisionSolution(Solution):
             )
         return self.decision
 
+
+class Classified(TypedDict):
+    decision: Decision | None
+    margins: Array
+    training_error: float
+    feature_names: tuple[str, ...] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DecisionSolution(FunctionSolution):
+    """A solution that classifies. Its `training_error` is the weighted share of the rows that it labels wrongly.
+
+    Attributes:
+        margins: g·f(x) for each training row.
+    """
+
+    margins: Array
+
     def summary(self) -> dict[str, str]:
-        error = {"training error": f"{self.training_error:.2%}"} if self.decision else {}
-        return super().summary() | error
+        return super().summary() | ({"training error": f"{self.training_error:.2%}"} if self.decision else {})
 
 
-@singledispatch
-def solution_of(model: Model, lower: Witness, upper: Witness, **common: Any) -> Solution:
-    """The solution of the type that suits the model."""
-    return Solution(**common)
+def classified(data: Dataset, decision: Decision | None, scores: Array | None) -> Classified:
+    """A `DecisionSolution`'s own fields, from the scores of the training rows."""
+    error, margins = float("nan"), None
+    if scores is not None:  # a score of zero is the negative class
+        error = float(data.weights[(scores > 0) != (data.signs > 0)].sum() / data.weights.sum())
+        margins = data.signs * scores
+    return Classified(
+        decision=decision,
+        margins=cast(Array, margins),
+        training_error=error,
+        feature_names=data.feature_names,
+    )

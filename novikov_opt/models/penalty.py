@@ -1,0 +1,54 @@
+"""A model's penalty and constraints, on its data, as the parts of a `Composite`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.composite.form import Block
+from novikov_opt.composite.reader import read_penalty
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.terms.norms import Norms
+from novikov_opt.terms.penalties import CustomPenalty, NormPenalty, Penalty, SquaredPenalty
+from novikov_opt.terms.piecewise import ABSOLUTE, HALF_SQUARE
+
+
+class Parts(NamedTuple):
+    diagonal: Array
+    blocks: list[Block]
+    tilt: Array | None
+
+
+def parts_of(penalty: Penalty | None, data: Dataset) -> Parts:
+    if not isinstance(penalty, Penalty | None):
+        raise TypeError(f"the penalty is a term such as L1() or CustomPenalty(function), not {penalty!r}")
+    size = data.X.shape[1]
+    diagonal, blocks, tilt = np.zeros(size), [], None
+    for weight, term in penalty.terms if penalty else ():
+        if isinstance(term, SquaredPenalty):
+            if (D := term.operator(data)).ndim == 1:
+                diagonal += weight * D**2
+            elif D.shape[0]:
+                blocks.append(Block(HALF_SQUARE, np.ones(D.shape[0]), weight**0.5 * D))
+        elif isinstance(term, NormPenalty):
+            blocks += _norms(term, weight, data)
+        elif not isinstance(term, CustomPenalty):
+            raise TypeError(f"{term!r} is no penalty; for your own, use CustomPenalty(function)")
+        elif isinstance(own := read_penalty(term.function, term.name, weight, size), Block):
+            blocks.append(own)
+        else:
+            tilt = own if tilt is None else tilt + own
+    return Parts(diagonal, blocks, tilt)
+
+
+def _norms(term: NormPenalty, weight: float, data: Dataset) -> list[Block]:
+    """The block of the pieces that have weight, if any has."""
+    D = sparse.csr_array(term.operator(data), dtype=float)
+    piece = np.asarray(term.pieces(D.shape[0]))
+    weights = weight * term.piece_weights(piece.max(initial=-1) + 1)
+    if not (weights.all() and np.all(np.diff(piece) >= 0)):
+        rows = np.flatnonzero(weights[piece])[np.argsort(piece[weights[piece] > 0], kind="stable")]
+        (kept, piece), D = np.unique(piece[rows], return_inverse=True), D[rows]
+        weights = weights[kept]
+    return [Block(ABSOLUTE if len(weights) == len(piece) else Norms(piece), weights, D)] if len(piece) else []

@@ -1,0 +1,140 @@
+"""The upper bound: the objective at an exactly feasible point, with each score at the worse end of its rounding."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from novikov_opt.composite.form import Block, Composite, Point
+from novikov_opt.composite.spaces import FeatureSpace, Image
+from novikov_opt.numerics.arrays import Array, dense
+from novikov_opt.numerics.rounding import Rounded, roundoff
+from novikov_opt.optimality.certificate import Witness
+from novikov_opt.optimality.feasibility import feasible_near
+from novikov_opt.optimality.intercepts import best_free
+from novikov_opt.terms.own import OwnConstraint
+from novikov_opt.terms.piecewise import Pieces, Piecewise
+
+_HAIR = 1e-5  # a margin that is short by less than this may be so only by a solver's rounding
+_NEGLIGIBLE = 1e-9  # a share of the objective
+_FEASIBLE = 1e-6  # an answer that had to be moved by more gives no upper bound
+_PAST_MARGIN = Pieces(0.0, np.inf, corner=1 + 1e-9)  # a hard margin, with room for the scores' rounding
+
+
+def upper_bound(
+    composite: Composite, image: Image, free: Array | None, precise: bool, polish: bool
+) -> Witness[Point]:
+    """The bound from the coefficients in `image`. Only if it may `polish` them is a feasible point improved."""
+    fit = composite.fit
+    free = best_free(composite, image.scores.value) if free is None else free
+    v = fit.argument(image.scores, free)
+    witness = _objective(composite, image, free, v, precise)
+    if isinstance(fit.term, Piecewise) and fit.term.corner == 1 and not isinstance(fit.target, np.ndarray):
+        witness = _stretched(composite, witness, image, free, v, precise, polish)
+    moved_far = composite.others and witness.repaired > _FEASIBLE
+    if moved_far and not polish:
+        return Witness(
+            np.inf,
+            Point(image.coef, free),
+            {"primal_feasibility": witness.repaired},
+            scores=image.scores.value,
+        )
+    return witness
+
+
+def _stretched(
+    composite: Composite,
+    plain: Witness[Point],
+    image: Image,
+    free: Array,
+    v: Rounded,
+    precise: bool,
+    polish: bool,
+) -> Witness[Point]:
+    """A multiple of the point, if that is better. It mends a hard margin, and under a large C the rows a hair short."""
+    fit, safe = composite.fit, v.value - 2 * v.error
+    if fit.term.is_constraint:
+        short = 1 - (least := float(safe.min()))
+        if least <= 0:
+            estimate = plain.estimate if v.value.min() > 0 else np.inf
+            return replace(plain, residuals={"primal_feasibility": short}, estimate=estimate)
+        if short <= 0 and not polish:
+            return plain
+    else:
+        hair, short = (safe < 1) & (safe > 1 - _HAIR), 0.0
+        if not polish or fit.weights[hair] @ (1 - safe[hair]) <= _NEGLIGIBLE * abs(plain.value):
+            return plain
+        least = float(safe[hair].min())
+    stretch = (1 + roundoff(4)) / least
+    image, free = image.scaled(stretch), stretch * free
+    trial = _objective(composite, image, free, fit.argument(image.scores, free), precise)
+    best = trial if trial.value < plain.value else plain
+    return replace(
+        best,
+        repaired=max(best.repaired, short),
+        estimate=_hard_estimate(best, v, least, fit.term.is_constraint),
+    )
+
+
+def _hard_estimate(witness: Witness[Point], v: Rounded, least: float, is_hard: bool) -> float:
+    """The estimate without the part of a hard margin's stretch that was only for rounding."""
+    return witness.estimate * (least / float(v.value.min())) ** 2 if is_hard else witness.estimate
+
+
+def _objective(composite: Composite, image: Image, free: Array, v: Rounded, precise: bool) -> Witness[Point]:
+    space, fit, repaired = composite.space, composite.fit, 0.0
+    a, b = Rounded(image.coef, 0.0), Rounded(free, 0.0)
+    if constraints := [
+        block for block in composite.others if block.term.is_constraint and block.term.has_dual
+    ]:
+        assert isinstance(space, FeatureSpace)
+        z, reach = np.append(a.value, free), np.append(space.spread, np.ones(len(free)))
+        size = np.abs(z) + 1e-3 / np.maximum(reach, 1 / (np.abs(z).max() or 1.0))
+        if (found := feasible_near(constraints + _margins(composite, v), z, size, space.size)) is None:
+            return Witness(
+                np.inf, Point(image.coef, free), {"primal_feasibility": 1.0}, scores=image.scores.value
+            )
+        repaired = float((np.abs(found.value - z) / (np.abs(z) + 1 / np.maximum(reach, 1))).max())
+        error = np.broadcast_to(found.error, len(z))
+        a, b = (
+            Rounded(found.value[part], error[part]) for part in (np.s_[: space.size], np.s_[space.size :])
+        )
+        if repaired or error.any():
+            image = space.image(a.value, precise)
+            doubt = abs(space.rows) @ a.error + np.abs(fit.E).max(0) @ b.error
+            v = fit.argument(Rounded(image.scores.value, image.scores.error + 1.001 * doubt), b.value)
+    if isinstance(space, FeatureSpace):
+        ridge = float(composite.diagonal @ a.size**2) / 2
+        parts = [ridge]
+    else:
+        ridge, parts = sum(image.square) / 4, [image.square[1] / 2]
+    broken = 0.0
+    for block in composite.blocks:
+        if isinstance(block.term, OwnConstraint):
+            broken = max(broken, block.term.violation(block.argument(a, b).value))
+        elif not block.term.is_constraint:
+            parts.append(block.term.total(block.argument(a, b), block.weights))
+    linear, linear_size, doubt = 0.0, 0.0, 0.0
+    for cost, z_part in ((composite.cost, b), (composite.tilt, a)) if composite.has_linear_part else ():
+        if cost is not None:
+            linear, linear_size = (
+                linear + float(cost @ z_part.value),
+                linear_size + float(np.abs(cost) @ z_part.size),
+            )
+            doubt += float(np.sum(np.abs(cost) * z_part.error))
+    loss = fit.term.total(v, fit.weights)
+    rounded = 0.0 if fit.term.is_constraint else fit.term.total(Rounded(v.value, 0.0), fit.weights)
+    estimate = ridge + sum(parts[1:]) + linear + rounded
+    terms = len(fit.weights) + space.size + sum(block.A.shape[0] for block in composite.blocks)
+    doubt += roundoff(terms + 16) * (sum(map(abs, parts)) + abs(loss) + linear_size)
+    value = np.inf if broken else sum(parts) + loss + linear + doubt
+    point, residuals = Point(a.value, b.value), {"primal_feasibility": broken}
+    return Witness(value, point, residuals, repaired, estimate=estimate, scores=image.scores.value)
+
+
+def _margins(composite: Composite, v: Rounded) -> list[Block]:
+    """The rows of a hard margin that a small move could break, as a constraint like the others."""
+    fit = composite.fit
+    if not fit.term.is_constraint or not len(near := np.flatnonzero(v.value < 1 + 100 * _HAIR)):
+        return []
+    signs, X = fit.signed(np.ones(len(fit.weights)))[near, None], dense(composite.live_rows()[near])
+    return [Block(_PAST_MARGIN, np.ones(len(near)), signs * X, signs * fit.E[near])]

@@ -1,0 +1,113 @@
+"""The tuned solvers by name. Each runs its own part of the table of routes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import primal_of
+from novikov_opt.numerics.arrays import positive, whole
+from novikov_opt.numerics.factor import LARGEST
+from novikov_opt.solvers.methods.tuned import CACHE_MB, Job, by_coordinates, spares_blas
+from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.solvers.routes import ALL_PASSES, ROUTES, Shape
+
+_TOO_LARGE = f"it needs at most {LARGEST:,} rows or at most that many features"
+
+
+class _Family(Solver):
+    def refusal(self, model: Model) -> str | None:
+        if (primal := primal_of(model)) is None:
+            return "it solves SVMs and their kin only"
+        if not primal.provable:
+            return "it takes no terms of your own"
+        return self._refusal(Shape(primal.composite))
+
+    def _refusal(self, shape: Shape) -> str | None:
+        raise NotImplementedError
+
+    def spares_blas(self, model: Model) -> bool:
+        return spares_blas(self.name, model)
+
+    def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
+        job = Job.of(model, context)
+        shape = Shape(job.composite, job.start)
+        for name, solver, applies in ROUTES:
+            if solver.name == self.name and applies and applies(shape):
+                context.routes.append(name)
+                yield from solver.candidates(model, context)
+
+
+def _not_piecewise(shape: Shape) -> str | None:
+    return None if shape.composite.is_piecewise else "it needs piecewise linear or quadratic terms"
+
+
+@dataclass(frozen=True)
+class Newton(_Family):
+    """Newton steps on a smoothed loss or by an interior-point method, then pivots to the exact optimum."""
+
+    def _refusal(self, shape: Shape) -> str | None:
+        return _not_piecewise(shape) or (
+            "it takes no kernel" if shape.kernel else None if shape.newton else _TOO_LARGE
+        )
+
+
+@dataclass(frozen=True)
+class SmoothNewton(_Family):
+    """Damped Newton steps on the primal, under a positive definite quadratic penalty."""
+
+    name = "smooth-newton"
+
+    def _refusal(self, shape: Shape) -> str | None:
+        needs = (
+            "it needs a smooth loss and a positive definite quadratic penalty, with no kernel or constraint"
+        )
+        return None if shape.smooth else needs if shape.factorable else _TOO_LARGE
+
+
+@dataclass(frozen=True)
+class SMO(_Family):
+    """Decomposition with shrinking and a bounded cache: first in float32, then finished in float64.
+
+    Attributes:
+        cache_mb: The most memory for cached kernel rows, in megabytes.
+    """
+
+    cache_mb: float = CACHE_MB
+
+    def __post_init__(self) -> None:
+        positive(self.cache_mb, "cache_mb")
+
+    def _refusal(self, shape: Shape) -> str | None:
+        return _not_piecewise(shape) or (
+            None if shape.as_kernel else "it is for kernels other than the linear one"
+        )
+
+    def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
+        Job.of(model, context).cache_mb = self.cache_mb
+        return super().candidates(model, context)
+
+
+@dataclass(frozen=True)
+class Coordinate(_Family):
+    """Dual coordinate descent with shrinking, and an augmented Lagrangian for the free intercept.
+
+    Attributes:
+        passes: The most work that it may do, in passes over all the data.
+    """
+
+    passes: int = ALL_PASSES
+
+    def __post_init__(self) -> None:
+        whole(self.passes, "passes")
+
+    def _refusal(self, shape: Shape) -> str | None:
+        needs = (
+            "it takes no kernel"
+            if shape.kernel
+            else "it needs a diagonal quadratic penalty, no constraint and no ρ"
+        )
+        return _not_piecewise(shape) or (None if shape.diagonal and shape.has_targets else needs)
+
+    def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
+        return by_coordinates(Job.of(model, context), self.passes)

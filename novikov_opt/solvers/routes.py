@@ -1,0 +1,202 @@
+"""The table by which `auto` solves: each route whose condition holds runs in turn, until there is a proof.
+
+A condition looks only at the problem and at whether there is a start, never at the clock or at earlier solves.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.composite.form import Composite, Point
+from novikov_opt.composite.spaces import KernelSpace
+from novikov_opt.engines import linear
+from novikov_opt.engines.bands import MOST_PIVOTED, WIDE
+from novikov_opt.models.base import Model
+from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import primal_of
+from novikov_opt.models.fusion import Fusion
+from novikov_opt.numerics.factor import LARGEST
+from novikov_opt.solvers.methods import tuned
+from novikov_opt.solvers.methods.cvxpy import CVXPY
+from novikov_opt.solvers.methods.enumeration import Exact
+from novikov_opt.solvers.methods.farthest_pair import FarthestPair
+from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
+from novikov_opt.solvers.methods.hull import Hull
+from novikov_opt.solvers.methods.l1_search import L1Search
+from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton
+from novikov_opt.solvers.methods.tuned import Engine, Job, among_features
+from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.terms.losses import SmoothLoss
+from novikov_opt.terms.piecewise import Piecewise
+
+FEW_ROWS = 700  # pivots from nothing beat every other start up to here
+TALL = 4, 500  # past 4 rows to a feature and 500 more, smoothed steps beat interior-point steps
+LEAST_FOR_GRAM = 72  # rows, under which the interior-point method gains nothing from the Gram matrix
+MOST_FOR_QR = 3000, 5e7  # features and values
+MOST_FOR_CLARABEL = 2000  # rows, up to which it is worth a try after a tuned route has fallen short
+ALL_PASSES = 20_000  # of coordinate descent, where nothing else can take over
+
+
+class Shape:
+    """What the conditions ask about a convex model."""
+
+    def __init__(self, composite: Composite, start: Point | None = None) -> None:
+        self.composite, loss = composite, composite.fit.term
+        self.warm = start is not None and start.coef is not None and start.duals is not None
+        self.rows = len(composite.fit.weights) * (2 if isinstance(loss, Piecewise) and loss.tube else 1)
+        self.features = composite.space.size + 1
+        self.kernel = composite.is_piecewise and isinstance(composite.space, KernelSpace)
+        self.linear = composite.is_piecewise and not self.kernel
+        self.factorable = min(composite.space.data.X.shape) <= LARGEST
+        self.newton = self.linear and self.factorable
+        self.hard = loss.is_constraint
+        self.curved = isinstance(loss, Piecewise) and bool(loss.curvature)
+        self.wide = self.features > WIDE * self.rows
+        self.tall = self.rows >= TALL[0] * self.features + TALL[1]
+        self.has_targets = not composite.cost.any()
+        # The quick routes need a Gram matrix, and a margin of a known size.
+        self.gram = self.newton and composite.is_plain and len(composite.cost) < 2
+        self.cuts = self.gram and self.hard and self.features < min(self.rows, MOST_PIVOTED)
+        self.quick = self.gram and self.has_targets and not self.cuts
+
+    @property
+    def diagonal(self) -> bool:
+        """Whether the penalty is a ridge, with any weights, and there is at most one free variable."""
+        composite = self.composite
+        return self.linear and composite.is_plain and not composite.blocks and len(composite.cost) < 2
+
+    @property
+    def as_kernel(self) -> bool:
+        """Whether it is a kernel model, or a linear one with no targets that is best solved as one."""
+        return self.kernel or (
+            self.linear
+            and not self.has_targets
+            and (self.wide or self.rows < FEW_ROWS or not self.factorable)
+        )
+
+    @property
+    def smooth(self) -> bool:
+        composite = self.composite
+        is_linear = not isinstance(composite.space, KernelSpace)
+        return (
+            isinstance(composite.fit.term, SmoothLoss)
+            and is_linear
+            and composite.is_plain
+            and self.factorable
+        )
+
+    @cached_property
+    def passes(self) -> int:
+        """How many passes over the data coordinate descent gets before Newton's method takes over."""
+        X, fit = self.composite.space.data.X, self.composite.fit
+        if not (self.diagonal and self.has_targets):
+            return 0
+        if not (self.factorable and sparse.issparse(X)):
+            return 0 if self.factorable else ALL_PASSES
+        price = np.inf if self.hard else float(fit.weights.mean() / (np.std(fit.target) or 1.0))
+        hardness = price * float(np.square(X.data).sum()) / X.shape[0]  # C·‖x‖²
+        if min(X.shape) <= 400:  # it wins only if one visit takes most rows to their bounds
+            return 50 if X.nnz > 3e4 and hardness < 0.1 else 0
+        newtons_time = 50 + min(X.shape) ** 3 // (8 * (X.nnz + 2 * X.shape[0]))
+        # Overlapping classes take about 30·C·‖x‖² passes. Separable ones can take far fewer, so it always gets a try.
+        return 2 * newtons_time if 30 * hardness < newtons_time else newtons_time // 5
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.newton or self.as_kernel or self.smooth or self.passes > 0
+
+
+def _coordinate_trial(job: Job) -> Iterator[Candidate]:
+    return tuned.by_coordinates(job, Shape(job.composite).passes)
+
+
+class Route(NamedTuple):
+    """A named way to solve. One with no condition of its own runs on whatever its solver takes."""
+
+    name: str
+    solver: Solver
+    applies: Callable[[Shape], bool] | None = None
+
+
+ROUTES = (
+    # Linear models with piecewise terms, from the quickest route to the one that keeps the most digits.
+    Route("coordinate", Engine("coordinate", _coordinate_trial), lambda s: s.passes > 0),
+    Route("cuts", among_features(linear.cuts), lambda s: s.cuts),
+    Route("pivots", among_features(linear.pivots), lambda s: s.quick and s.rows < FEW_ROWS),
+    Route(
+        "warm-pivots",
+        among_features(linear.warm_pivots),
+        lambda s: s.quick and s.rows >= FEW_ROWS and s.warm and not s.curved,
+    ),
+    Route("pairs", among_features(linear.pairs), lambda s: s.quick and s.wide),
+    Route("smoothing", among_features(linear.smoothing), lambda s: s.quick and s.tall),
+    Route(
+        "interior-pivots",
+        among_features(linear.interior_then_pivots),
+        lambda s: s.quick and not (s.wide or s.tall or s.curved),
+    ),
+    # Kernels. Decomposition crawls on a kernel of low rank, which the linear routes solve with ease.
+    Route("equal-rows", Engine("smo", tuned.by_equal_rows), lambda s: s.kernel and s.hard),
+    Route(
+        "decomposition", Engine("smo", partial(tuned.by_decomposition, patient=False)), lambda s: s.as_kernel
+    ),
+    Route("low-rank", Engine("smo", tuned.by_low_rank), lambda s: s.kernel),
+    Route(
+        "decomposition-float64",
+        Engine("smo", partial(tuned.by_decomposition, patient=True)),
+        lambda s: s.kernel or (s.as_kernel and not s.newton),
+    ),
+    # Any linear model with piecewise terms.
+    Route(
+        "interior-gram",
+        among_features(linear.interior_on_gram),
+        lambda s: s.gram and s.wide and s.rows >= LEAST_FOR_GRAM,
+    ),
+    Route("interior", among_features(linear.interior), lambda s: s.newton),
+    Route(
+        "interior-qr",
+        among_features(linear.interior_by_qr),
+        lambda s: s.newton and s.features < MOST_FOR_QR[0] and s.rows * s.features < MOST_FOR_QR[1],
+    ),
+    Route("damped-newton", Engine("smooth-newton", tuned.by_damped_newton), lambda s: s.smooth),
+    # Whatever is left.
+    Route(
+        "clarabel",
+        CVXPY(),
+        lambda s: (
+            not s.is_tuned
+            or (s.linear and not s.gram and s.rows <= MOST_FOR_CLARABEL)
+            or s.composite.tilt is not None
+        ),
+    ),
+    Route(
+        "inliers",
+        Engine("inliers", tuned.without_outliers),
+        lambda s: s.has_targets and tuned.outliers(s.composite.space.data).any(),
+    ),
+    # The other models.
+    Route("hull", Hull()),
+    Route("l1-search", L1Search()),
+    Route("gauss-seidel", GaussSeidel()),
+    Route("closed-form", ClosedForm()),
+    Route("relevance-newton", RelevanceNewton()),
+    Route("exact", Exact()),
+    Route("farthest-pair", FarthestPair()),
+)
+
+
+def routes_for(model: Model, context: Context) -> Iterator[Route]:
+    """The routes whose conditions hold. Each condition is looked at only once the routes before it have run."""
+    if primal_of(model):
+        job = Job.of(model, context)
+        shape = Shape(job.composite, job.start)
+        yield from (route for route in ROUTES if route.applies and route.applies(shape))
+        return
+    able = [route for route in ROUTES if not (route.applies or route.solver.refusal(model))]
+    yield from able
+    is_small = isinstance(model, Fusion) and len(model.data) <= MOST_FOR_CLARABEL
+    if (is_small or not able) and not model.no_cvxpy_form():
+        yield Route("clarabel", CVXPY())

@@ -1,0 +1,105 @@
+"""Terms made of norms: a sum of Euclidean norms, and a ball."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.rounding import Rounded, roundoff
+from novikov_opt.terms.piecewise import ZERO
+from novikov_opt.terms.term import Term, Written
+
+if TYPE_CHECKING:
+    from cvxpy import Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Norms(Term):
+    """Σₖ wₖ‖vₖ‖, where `group` gives the k of each entry, in order. Its multipliers have ‖λₖ‖ ≤ wₖ."""
+
+    group: Array
+
+    def norms(self, v: Array) -> Array:
+        return np.sqrt(np.bincount(self.group, v**2))
+
+    def total(self, v: Rounded, weights: Array) -> float:
+        return float(weights @ self.norms(v.size))
+
+    def dual_total(self, multipliers: Rounded, weights: Array) -> float:
+        return 0.0
+
+    def project(self, multipliers: Array, weights: Array) -> Array:
+        reach = (1 + roundoff(len(self.group))) * self.norms(multipliers) / weights
+        return multipliers / np.maximum(1, reach)[self.group]
+
+    def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
+        spare = np.maximum(weights - (1 + roundoff(len(self.group))) * self.norms(multipliers), 0)
+        room = (spare / np.sqrt(2 * np.bincount(self.group)))[self.group]
+        return multipliers - room, multipliers + room
+
+    def gauge(self, sizes: Array, weights: Array) -> float:
+        return (1 + roundoff(len(sizes))) * float((self.norms(sizes) / weights).max())
+
+    def _in_cvxpy(self, v: "Expression") -> "Expression":
+        import cvxpy as cp
+
+        ends = np.cumsum(np.bincount(self.group))
+        return cp.hstack([cp.norm(v[start:end]) for start, end in zip([0, *ends], ends, strict=False)])
+
+    def primal_form(self, v: "Expression", weights: Array) -> Written:
+        import cvxpy as cp
+
+        copy = cp.Variable(v.shape, name="Da")
+        return Written(weights @ self._in_cvxpy(copy), [copy - v == 0])
+
+    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+        return Written(0.0, [self._in_cvxpy(multipliers) <= weights])
+
+    def recession(self) -> Term:
+        return self
+
+
+@dataclass(frozen=True)
+class Ball(Term):
+    """The constraint ‖v‖ₚ ≤ radius, for p = 1 or 2. Its dual value is −radius·‖λ‖ in the dual norm."""
+
+    p: int
+    radius: float
+    is_constraint = True
+
+    def norm(self, v: Array) -> float:
+        """‖v‖ₚ, rounded up."""
+        return (1 + roundoff(len(v))) * float(np.linalg.norm(v, self.p))
+
+    def dual_norm(self, multipliers: Array) -> float:
+        return float(np.linalg.norm(multipliers, np.inf if self.p == 1 else 2))
+
+    def total(self, v: Rounded, weights: Array) -> float:
+        return 0.0 if self.norm(v.size) <= self.radius else np.inf
+
+    def dual_total(self, multipliers: Rounded, weights: Array) -> float:
+        return -(1 + roundoff(len(weights))) * self.radius * self.dual_norm(multipliers.size)
+
+    def project(self, multipliers: Array, weights: Array) -> Array:
+        return multipliers
+
+    def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
+        return ZERO.box(multipliers, weights)
+
+    def gauge(self, sizes: Array, weights: Array) -> float:
+        return 0.0
+
+    def primal_form(self, v: "Expression", weights: Array) -> Written:
+        import cvxpy as cp
+
+        copy = cp.Variable(v.shape, name="inside")
+        return Written(0.0, [copy - v == 0, cp.norm(copy, self.p) <= self.radius])
+
+    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+        import cvxpy as cp
+
+        return Written(-self.radius * cp.norm(multipliers, "inf" if self.p == 1 else 2), [])
+
+    def recession(self) -> Term:
+        return ZERO
