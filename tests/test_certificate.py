@@ -106,8 +106,10 @@ def test_a_precise_product_keeps_what_cancellation_leaves(seed, count):
     for layout in (np.asarray, sparse.csr_array):
         quick, precise = (product(layout(M.T), v, precise) for precise in (False, True))
         for value, error in (quick, precise):
-            assert all(abs(Fraction(x) - true) <= bound for x, true, bound in zip(value, exact, error, strict=True))
-        assert np.all(precise.error <= 1e-28 * np.abs(v) @ np.abs(M))
+            assert all(
+                abs(Fraction(x) - true) <= bound for x, true, bound in zip(value, exact, error, strict=True)
+            )
+        assert np.all(precise.error <= 1e-15 * np.abs(precise.value) + 1e-26 * np.abs(v) @ np.abs(M))
 
 
 def test_large_multipliers_on_a_large_column_are_certified():

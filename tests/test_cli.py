@@ -145,7 +145,7 @@ def test_help(command, capsys):
 
 
 def test_every_option_of_the_reader_is_there():
-    others = {"path", "need_label", "expect", "like"}
+    others = {"path", "need_label", "numeric", "expect", "like"}
     assert set(options.FILE_OPTIONS) == set(inspect.signature(read_file).parameters) - others
 
 

@@ -16,7 +16,13 @@ from novikov_opt.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-SCRIPTS = [*sorted((ROOT / "problems").glob("*.py")), ROOT / "problems" / "benchmark"]
+PROBLEMS = ROOT / "problems"
+SCRIPTS = [
+    *sorted(PROBLEMS.glob("*.py")),
+    *sorted(PROBLEMS.glob("studies/*.py")),
+    PROBLEMS / "benchmark",
+    PROBLEMS / "campaign",
+]
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ if not (child := os.fork()):
         import late
     if sys.argv[1] == "in_the_compiler":
         from novikov_opt.numerics.compiled import load_compiler
-        pays(float("inf"))
+        load_compiler()
     print(solve(), counts() == before, flush=True)
     os._exit(0)
 os.waitpid(child, 0)

@@ -11,6 +11,7 @@ import novikov_opt as no
 
 DATA = no.generate.blobs(60, 6, distance=1.5)
 GROUPS = [[0, 1, 2], [2, 3]]
+WEIGHTS = np.array([0, 0.5, 1, 2, 3, 4])
 ROOT = np.random.default_rng(0).normal(size=(3, 6))
 
 # Each term, beside the same thing written directly in CVXPY.
@@ -18,6 +19,7 @@ LOSSES = [
     (no.Hinge(), lambda m: cp.pos(1 - m)),
     (no.SquaredHinge(), lambda m: cp.square(cp.pos(1 - m))),
     (no.HuberHinge(0.4), lambda m: cp.huber(cp.pos(1 - m), 0.4) / 0.8),
+    (no.LeastSquares(), lambda m: cp.square(1 - m)),
     (no.Logistic(), lambda m: cp.logistic(-m)),
     (no.Pinball(0.3), lambda m: cp.maximum(1 - m, 0.3 * (m - 1))),
 ]
@@ -28,6 +30,9 @@ PENALTIES = [
     (no.Quadratic(ROOT.T @ ROOT), lambda a: cp.sum_squares(ROOT @ a) / 2),
     (no.L1(), cp.norm1),
     (no.TotalVariation(), cp.tv),
+    (no.Ridge(WEIGHTS), lambda a: WEIGHTS @ cp.square(a) / 2),
+    (no.L1(WEIGHTS[::-1]), lambda a: WEIGHTS[::-1] @ cp.abs(a)),
+    (no.GroupLasso(GROUPS, [0, 2]), lambda a: 2 * cp.norm(a[GROUPS[1]])),
     (no.GroupLasso(GROUPS), lambda a: sum(cp.norm(a[group]) for group in GROUPS)),
 ]
 
@@ -54,15 +59,14 @@ def test_any_combination_closes_its_gap_and_never_passes_the_optimum(
     model = no.SVM(data, 0.5, loss=loss[0], penalty=penalty, intercept=intercept, constraints=rules)
     solution = no.solve(model)
     assert solution.status == "optimal"
-    assert solution.certificate.basis == ("residual" if constrained else "duality")
+    assert solution.certificate.basis == "duality"
     assert solution.objective == pytest.approx(optimum, rel=2e-6)
     assert "minimise" in str(model)
     assert "maximise" in str(model.dual())
-    if not constrained:
-        assert model.dual().to_cvxpy().solve("CLARABEL") == pytest.approx(optimum, rel=1e-5)
-        for size in (1e-4, 1e-1, 10):
-            noisy = solution.multipliers + size * np.random.default_rng(seed).normal(size=60)
-            assert no.certify(model, no.Candidate(multipliers=noisy)).lower <= optimum * (1 + 1e-7)
+    assert model.dual().to_cvxpy().solve("CLARABEL") == pytest.approx(optimum, rel=1e-5)
+    for size in (1e-4, 1e-1, 10):
+        noisy = solution.multipliers + size * np.random.default_rng(seed).normal(size=60)
+        assert no.certify(model, no.Candidate(multipliers=noisy)).lower <= optimum * (1 + 1e-7)
 
 
 @pytest.mark.parametrize("penalty", [no.L1(), no.L1() + no.Ridge(), no.L1() + no.TotalVariation()], ids=repr)
@@ -82,8 +86,8 @@ def test_an_optimum_of_zero():
 def test_own_terms_match_the_built_in_ones():
     own = no.SVM(DATA, loss=no.CustomLoss(lambda m: cp.logistic(-m)), penalty=2 * no.CustomPenalty(cp.norm1))
     solution = no.solve(own)
-    assert solution.status == "optimal"
-    assert "up to the residuals" in repr(solution.certificate)
+    assert (solution.status, solution.certificate.lower) == ("stationary", 0)
+    assert "prove no bound" in repr(solution.certificate)
     assert solution.objective == pytest.approx(
         no.solve(no.SVM(DATA, loss=no.Logistic(), penalty=2 * no.L1())).objective
     )
@@ -101,11 +105,11 @@ def test_every_kind_of_cone_is_checked(function):
     model = no.SVM(DATA, penalty=no.CustomPenalty(function))
     solution = no.solve(model)
     assert (solution.status, solution.objective) == (
-        "optimal",
+        "stationary",
         pytest.approx(model.to_cvxpy().solve("CLARABEL")),
     )
     x, z = solution.point.conic
-    assert model.assess(no.Candidate(coef=solution.coef, conic=(x, -z)))[0].value == -np.inf
+    assert no.certify(model, no.Candidate(coef=solution.coef, conic=(x, -z))).status == "stopped"
 
 
 def test_an_own_loss_with_a_kernel():

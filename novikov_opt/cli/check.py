@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     option("--intercept", type=float, metavar="B", help="b in a·x + b (default: the best for a)")
     option("--tol", type=options.positive_number, default=1e-6, help="the gap to accept (default: 1e-6)")
-    problem.add_arguments(parser, models=("svm", "separation"))
+    problem.add_arguments(parser, models=(*problem.CONVEX, "separation"))
 
 
 def run(arguments: Namespace) -> int:
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
         parts["intercept"] = arguments.intercept
     data = problem.load(arguments, arguments.file)[0]
     model = problem.build(arguments, data, arguments.C)
-    size, unit = (len(data), "rows") if model.kernel else (data.X.shape[1], "features")
+    size, unit = (len(data), "rows") if getattr(model, "kernel", None) else (data.X.shape[1], "features")
     if (count := len(parts.get("coef", range(size)))) != size:
         hint = "; give the intercept apart, with --intercept" if count == size + 1 else ""
         raise ValueError(
@@ -46,9 +46,13 @@ def run(arguments: Namespace) -> int:
     certificate = no.certify(model, candidate, arguments.tol)
     remarks = []
     if "intercept" not in parts and not arguments.no_intercept:
-        taken = "the best one for these coefficients" if arguments.model == "svm" else "zero"
+        taken = "the best one for these coefficients" if arguments.model in problem.CONVEX else "zero"
         remarks.append(f"No intercept was given, so {taken} was taken.")
-    if "coef" in parts and not certificate.status.settled:
+    if (
+        "coef" in parts
+        and arguments.model not in ("regression", "one-class")
+        and not certificate.status.settled
+    ):
         negated = no.Candidate(**{name: -parts[name] for name in _PARTS[:2] if name in parts})
         if model.assess(negated)[1].value < certificate.upper:
             remarks.append(

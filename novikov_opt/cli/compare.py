@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 import novikov_opt as no
 from novikov_opt.cli import options, output, problem
+from novikov_opt.models.convex import Convex
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.report import environment
 
@@ -12,7 +13,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     option, number = parser.add_argument, options.positive_number
     option("files", nargs="*", metavar="FILE", help="data files (default: a set that scikit-learn bundles)")
     option("--solvers", type=options.several(str), metavar="A,B", help="names, or all (default: a choice)")
-    option("--form", choices=("primal", "dual", "both"), default="both", help="of an SVM (default: both)")
+    option(
+        "--form",
+        choices=("primal", "dual", "both"),
+        default="both",
+        help="of an SVM or its kin (default: both)",
+    )
     option("--tol", type=options.several(number), default=[1e-6], help="the gap, or several (default: 1e-6)")
     option("--time-limit", type=number, default=10.0, metavar="SECONDS", help="for each run (default: 10)")
     option("--repeats", type=options.count, default=3, help="the most runs of each solver (default: 3)")
@@ -29,8 +35,8 @@ def run(arguments: Namespace) -> int:
         if not arguments.report.lower().endswith((".html", ".htm")):  # a data file may be meant as FILE
             raise ValueError(f"--report takes a name that ends in .html, not {arguments.report}")
         output.require_writable(arguments.report, *arguments.files)
-    if arguments.form == "dual" and arguments.model != "svm":
-        raise ValueError("only the SVM has a dual form")
+    if arguments.form == "dual" and arguments.model not in problem.CONVEX:
+        raise ValueError(f"only these models have a dual form: {', '.join(problem.CONVEX)}")
     models, accounts = {}, []
     for path in arguments.files or [None]:
         data, account = problem.load(arguments, path)
@@ -38,7 +44,7 @@ def run(arguments: Namespace) -> int:
         for C in (prices := arguments.C or [None]):
             name = ", ".join([path] * (len(arguments.files) > 1) + [f"C = {C or 1:.12g}"] * (len(prices) > 1))
             model = problem.build(arguments, data, C)
-            forms = {"primal": model} | ({"dual": model.dual()} if arguments.model == "svm" else {})
+            forms = {"primal": model} | ({"dual": model.dual()} if isinstance(model, Convex) else {})
             models[name] = [own for form, own in forms.items() if arguments.form in (form, "both")]
     comparison = no.compare(
         models,

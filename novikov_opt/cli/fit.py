@@ -3,9 +3,9 @@
 import os
 import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,13 @@ from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.progress import bars
 from novikov_opt.storage.archive import holds_classifier
 from novikov_opt.studies.validation import fitted, tune, validate
+
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+    from novikov_opt.data.files import Reading
+
+Stage = Callable[[str], Callable[[int, int], None]]  # from a stage's name to its progress bar
 
 _MANY_ROWS = 2000  # from here on, one held-out fold is enough to score the tuning
 _FEW_VALUES = 100_000  # up to here, resampling the bands takes seconds
@@ -67,8 +74,7 @@ def run(arguments: Namespace) -> int:
         taken = os.path.isfile(arguments.output) and os.path.getsize(arguments.output)
         if taken and not (arguments.force or holds_classifier(arguments.output)):
             raise ValueError(f"{arguments.output} is not a saved classifier; pass --force to replace it")
-    reading = options.read(arguments)
-    whole = reading.dataset()
+    reading, whole = options.read_for(arguments.method, arguments)
     data = options.chosen_classes(arguments, whole)
     if sparse.issparse(data.X) and pipeline.named_steps.keys() - {"maxabs", "classifier"}:
         require_memory(3 * len(data) * data.X.shape[1], "any preprocessing but --scale maxabs")
@@ -98,7 +104,7 @@ def run(arguments: Namespace) -> int:
         report = _report(arguments, pipeline, data) | {key: notes[key] for key in ("chosen", "validation")}
         if test:
             X = test.X if sparse.issparse(data.X) else dense(test.X)
-            report["test"] = score(test, pipeline.predict(X), data.classes, notes)
+            report["test"] = score(test, pipeline.predict(X), report["classes"], notes)
         if arguments.method == "ordered":
             report["bands"] = _bands(arguments, pipeline, data, stage)
     if arguments.json:
@@ -108,7 +114,7 @@ def run(arguments: Namespace) -> int:
     return output.NOT_CERTIFIED if getattr(pipeline[-1], "fit_status_", 0) else output.DONE
 
 
-def _test_file(arguments: Namespace, data: no.Dataset, layout: Any) -> Any:
+def _test_file(arguments: Namespace, data: no.Dataset, layout: Mapping[str, object]) -> "Reading":
     if arguments.labels and not arguments.test_labels:
         raise ValueError("--labels belongs to the training file; give the test file's with --test-labels")
     expected = data.feature_names or data.X.shape[1]
@@ -129,7 +135,9 @@ def _test_file(arguments: Namespace, data: no.Dataset, layout: Any) -> Any:
     return test
 
 
-def _tuned(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) -> tuple[dict[str, Any], Any]:
+def _tuned(
+    arguments: Namespace, pipeline: "Pipeline", data: no.Dataset, stage: Stage
+) -> tuple[dict[str, Any], Any]:
     """The chosen parameters, and the error on rows that played no part in any choice."""
     from sklearn.base import clone
 
@@ -157,18 +165,23 @@ def _tuned(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) ->
     return chosen, summary
 
 
-def _report(arguments: Namespace, pipeline: Any, data: no.Dataset) -> dict[str, Any]:
-    classifier = pipeline[-1]
+def _report(arguments: Namespace, pipeline: "Pipeline", data: no.Dataset) -> dict[str, Any]:
+    classifier, predictions = pipeline[-1], pipeline.predict(data.X)
+    is_regression = arguments.method == "regression"
+    # Rows with no labels count as 1, so those of a one-class model that are outside count as wrong.
+    error = np.average(
+        (predictions - data.targets) ** 2 if is_regression else predictions != data.y, weights=data.weights
+    )
     report = {
         "method": arguments.method,
         "rows": len(data),
         "features": data.X.shape[1],
-        "classes": data.classes,
+        "classes": classifier.rule_.classes if is_regression or not data.labelled else data.classes,
         "preprocessing": [name for name, _ in pipeline.steps[:-1]],
         "certificates": [
             vars(proof) | {"error": proof.error} for proof in getattr(classifier, "certificates_", ())
         ],
-        "training_error": np.average(pipeline.predict(data.X) != data.y, weights=data.weights),
+        "training_error": error**0.5 if is_regression else error,
         "saved": arguments.output,
     }
     if arguments.method == "perceptron":
@@ -178,7 +191,9 @@ def _report(arguments: Namespace, pipeline: Any, data: no.Dataset) -> dict[str, 
     return report
 
 
-def _bands(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) -> list[dict[str, Any]]:
+def _bands(
+    arguments: Namespace, pipeline: "Pipeline", data: no.Dataset, stage: Stage
+) -> list[dict[str, Any]]:
     classifier, rows = pipeline[-1], []
     names = data.feature_names or [str(k + 1) for k in range(data.X.shape[1])]
     small = len(data) * data.X.shape[1] * len(classifier.bands_) <= _FEW_VALUES
@@ -206,11 +221,16 @@ def _bands(arguments: Namespace, pipeline: Any, data: no.Dataset, stage: Any) ->
 
 
 def _show(report: dict[str, Any], data: no.Dataset, positive: str | None) -> None:
-    proofs, validation = report["certificates"], report["validation"]
+    proofs, validation, is_regression = (
+        report["certificates"],
+        report["validation"],
+        not len(report["classes"]),
+    )
+    classes = options.class_names(data) if positive is None else f"1 for {positive}, 0 for the rest"
     lines = {
         "method": report["method"],
         "data": f"{report['rows']} rows × {report['features']} features",
-        "classes": options.class_names(data) if positive is None else f"1 for {positive}, 0 for the rest",
+        "classes": "" if is_regression else classes if data.labelled else "1 inside, -1 outside",
         "preprocessing": ", ".join(report["preprocessing"]) or "none",
         "tuned": ", ".join(
             f"{k} = {v if isinstance(v, str) else f'{v:g}'}" for k, v in report["chosen"].items()
@@ -222,11 +242,16 @@ def _show(report: dict[str, Any], data: no.Dataset, positive: str | None) -> Non
         statuses = [proof["status"] for proof in proofs]
         counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
         lines["certificates"] = f"{counts}; within {max(proof['error'] for proof in proofs):.1e}"
-    lines["training error"] = f"{report['training_error']:.2%}"
+    error = format(report["training_error"], ".4g" if is_regression else ".2%")
+    if is_regression:
+        error += f" (root mean square; the targets' deviation is {np.sqrt(np.cov(data.targets, aweights=data.weights, ddof=0)):.4g})"
+    lines["training error" if data.labelled else "rows outside"] = error
     if validation:
         stopped = f"; {validation['stopped']} fits stopped short" if validation["stopped"] else ""
-        lines["validation error"] = f"{error_text(validation)}; {validation['scheme']}{stopped}"
-    lines["test error"] = report.get("test") and error_text(report["test"])
+        lines["validation error"] = (
+            f"{error_text(validation, is_regression)}; {validation['scheme']}{stopped}"
+        )
+    lines["test error"] = report.get("test") and error_text(report["test"], is_regression)
     lines["saved"] = report["saved"] or "no; pass -o FILE to save it"
     output.fields({name: value for name, value in lines.items() if value})
     if "relevance" in report:

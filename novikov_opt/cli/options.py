@@ -1,6 +1,6 @@
 """The options that commands share: how to read a file, which classes to take, and which terms."""
 
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, _ArgumentGroup
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import reduce
@@ -11,11 +11,13 @@ import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import output
+from novikov_opt.terms.losses import Loss
+from novikov_opt.terms.penalties import Penalty
 
 if TYPE_CHECKING:
     from novikov_opt.data.files import Reading
 
-KERNELS: dict[str, Any] = {
+KERNELS: dict[str, type] = {
     "linear": no.Linear,
     "rbf": no.RBF,
     "poly": no.Polynomial,
@@ -25,13 +27,22 @@ KERNELS: dict[str, Any] = {
 }
 KERNEL_OPTIONS = ("kernel", "gamma", "degree", "coef0")
 PENALTY_OPTIONS = ("ridge", "smoothness", "order", "l1", "total_variation", "grid")
-LOSSES: dict[str, Any] = {
+LOSSES: dict[str, Callable[..., Loss]] = {
     "hinge": no.Hinge,
     "squared-hinge": no.SquaredHinge,
     "huber": no.HuberHinge,
     "pinball": no.Pinball,
     "logistic": no.Logistic,
+    "least-squares": no.LeastSquares,
 }
+RESIDUAL_LOSSES: dict[str, Callable[..., Loss]] = {
+    "epsilon-insensitive": no.EpsilonInsensitive,
+    "quantile": no.Quantile,
+    "huber": no.Huber,
+    "squared-error": no.SquaredError,
+}
+_LOSS_OPTIONS = {"epsilon": ("epsilon-insensitive",), "tau": ("quantile", "pinball"), "width": ("huber",)}
+LOSS_OPTIONS = ("loss", *_LOSS_OPTIONS)
 
 
 def flag(name: str) -> str:
@@ -147,7 +158,7 @@ def chosen_classes(arguments: Namespace, data: no.Dataset) -> no.Dataset:
     return data
 
 
-def class_name(label: Any) -> str:
+def class_name(label: object) -> str:
     return f"{label:.15g}" if isinstance(label, float) else str(label)
 
 
@@ -166,15 +177,23 @@ def _class(name: str, data: no.Dataset) -> Any:
     raise ValueError(f"there is no class {name!r}; the classes are {class_names(data)}")
 
 
-def add_term_options(parser: ArgumentParser) -> Any:
+def add_term_options(parser: ArgumentParser) -> _ArgumentGroup:
     """The kernel, the loss and the penalty. It returns their group, for the command to add `-C` to."""
     group = parser.add_argument_group("the model")
     option = group.add_argument
-    option("--kernel", choices=KERNELS, help="(default: linear)")
+    option("--kernel", choices=KERNELS, help="(default: linear, or for one class rbf)")
     option("--gamma", type=width, help="the kernel's width: a number, or scale (the default)")
     option("--degree", type=count, help="of the polynomial kernel (default: 3)")
     option("--coef0", type=float, help="of the polynomial kernel (default: 1)")
-    option("--loss", choices=LOSSES, help="(default: hinge)")
+    option("--loss", choices=LOSSES | RESIDUAL_LOSSES, help="(default: hinge, or epsilon-insensitive)")
+    option("--epsilon", type=float, help="the half-width of the epsilon-insensitive tube (default: 0.1)")
+    option("--tau", type=float, help="of the quantile or the pinball loss (default: 0.5)")
+    option("--width", type=positive_number, help="of the Huber loss (default: 0.5, or in a regression 1)")
+    option(
+        "--nu",
+        type=positive_number,
+        help="nu-svm, one-class: the share of the rows left short (default: 0.5)",
+    )
     option("--ridge", type=float, metavar="WEIGHT", help="of the penalty ½‖a‖² (default: 1)")
     option("--smoothness", type=float, metavar="WEIGHT", help="of squared differences between neighbours")
     option("--order", type=int, choices=(1, 2), help="of those differences (default: 1)")
@@ -183,6 +202,11 @@ def add_term_options(parser: ArgumentParser) -> Any:
     option("--grid", type=_grid, metavar="ROWSxCOLUMNS", help="neighbours lie on a grid, not on a chain")
     option("--no-intercept", action="store_true", default=None, help="fix b = 0")
     return group
+
+
+def choose_kernel(arguments: Namespace, kind: str) -> None:
+    """A plane is seldom a boundary around one class, so there the default kernel is the RBF."""
+    arguments.kernel = arguments.kernel or ("rbf" if kind == "one-class" else None)
 
 
 def kernel_of(arguments: Namespace) -> no.Kernel | None:
@@ -199,11 +223,31 @@ def kernel_of(arguments: Namespace) -> no.Kernel | None:
     return None if name == "linear" else kind(**given)
 
 
-def loss_of(arguments: Namespace) -> Any:
-    return LOSSES[arguments.loss or "hinge"]()
+def loss_of(arguments: Namespace, of_residuals: bool = False) -> Loss:
+    losses = RESIDUAL_LOSSES if of_residuals else LOSSES
+    if (name := arguments.loss or next(iter(losses))) not in losses:
+        raise ValueError(
+            f"a {'regression' if of_residuals else 'classifier'}'s --loss is one of {', '.join(losses)}"
+        )
+    given = {option: value for option in _LOSS_OPTIONS if (value := getattr(arguments, option)) is not None}
+    if stray := [option for option in given if name not in _LOSS_OPTIONS[option]]:
+        raise ValueError(f"the {name} loss has no {flag(stray[0])}; choose one that has, with --loss")
+    return losses[name](**given)
 
 
-def penalty_of(arguments: Namespace) -> Any:
+def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple["Reading", no.Dataset]:
+    """A file as a kind of model takes it: with classes, with numbers to predict, or with no need of labels."""
+    if kind in ("regression", "one-class") and (arguments.classes or arguments.positive is not None):
+        raise ValueError(f"a {kind} model has no classes to choose among")
+    reading = read(
+        arguments, path, need_label=kind not in ("one-class", "bisection"), numeric=kind == "regression"
+    )
+    if reading.y is None or kind == "one-class":
+        return reading, no.Dataset(reading.X, None, reading.weights, feature_names=reading.feature_names)
+    return reading, reading.dataset()
+
+
+def penalty_of(arguments: Namespace) -> Penalty | None:
     """The sum of the weighted terms, or None if every weight is zero."""
     if arguments.order and not arguments.smoothness:
         raise ValueError("--order belongs to --smoothness, which was not given")

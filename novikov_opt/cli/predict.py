@@ -11,10 +11,11 @@ import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import options, output
+from novikov_opt.data.files import Reading
 from novikov_opt.data.files.table import folded
 from novikov_opt.data.writing import atomically
-from novikov_opt.numerics.arrays import Array
-from novikov_opt.studies.folds import error_interval, units_of
+from novikov_opt.numerics.arrays import Array, Index
+from novikov_opt.studies.folds import error_interval, rms_interval, units_of
 from novikov_opt.studies.tables import printable
 
 # A spreadsheet runs text that opens with a sign, unless it is a plain number or has nothing but signs.
@@ -51,16 +52,21 @@ def run(arguments: Namespace) -> int:
     if not arguments.output:
         print("\n".join("\t".join(map(printable, row)) for row in zip(*columns.values(), strict=True)))
     if scored:
-        (output.say if arguments.output else output.note)(f"error {error_text(scored)}")
+        (output.say if arguments.output else output.note)(
+            f"error {error_text(scored, not len(saved.classes))}"
+        )
     return output.DONE
 
 
 def score(
-    reading: Any, predictions: Array, classes: Array, notes: Mapping[str, Any]
+    reading: Reading, predictions: Array, classes: Array, notes: Mapping[str, Any]
 ) -> dict[str, Any] | None:
     """The error on a file's labels, taken as the training took its own; None if they are of another kind."""
     data = reading.dataset()
-    rows: Any = slice(None)
+    if not len(classes):
+        error, *interval = rms_interval(predictions - data.targets, data.weights, units_of(data), 0.95)
+        return {"error": error, "interval": interval, "rows": len(data)}
+    rows: Index = slice(None)
     own, codes = np.unique(data.y, return_inverse=True)
     trained = notes.get("labels") or classes.tolist()
     matches = np.array([_class_of(label, trained) for label in own.tolist()], object)
@@ -89,10 +95,10 @@ def _class_of(label: object, trained: Sequence[object]) -> object:
     return None
 
 
-def error_text(scored: Mapping[str, Any]) -> str:
-    return "{:.2%} of {} rows (95% interval {:.2%} to {:.2%})".format(
-        scored["error"], scored["rows"], *scored["interval"]
-    )
+def error_text(scored: Mapping[str, Any], is_regression: bool) -> str:
+    text = "{:.4g} root mean square on {} rows (95% interval {:.4g} to {:.4g})"
+    text = text if is_regression else "{:.2%} of {} rows (95% interval {:.2%} to {:.2%})"
+    return text.format(scored["error"], scored["rows"], *scored["interval"])
 
 
 def _write(path: str, columns: dict[str, list[Any]]) -> None:

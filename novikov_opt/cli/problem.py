@@ -1,7 +1,6 @@
 """From the arguments of `compare`, `show` and `check` to data and a model."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +8,13 @@ from scipy import sparse
 import novikov_opt as no
 from novikov_opt.cli import options, output
 
+CONVEX = ("svm", "nu-svm", "one-class", "regression")  # the models that have a dual
+_TERMS = ("C", *options.KERNEL_OPTIONS, *options.PENALTY_OPTIONS, *options.LOSS_OPTIONS, "no_intercept")
 _TAKES = {
-    "svm": ("C", *options.KERNEL_OPTIONS, *options.PENALTY_OPTIONS, "loss", "no_intercept"),
+    "svm": _TERMS,
+    "nu-svm": ("nu", *options.KERNEL_OPTIONS),
+    "one-class": ("nu", *options.KERNEL_OPTIONS),
+    "regression": _TERMS,
     "separation": (*options.KERNEL_OPTIONS, "no_intercept"),
     "fusion": ("C", "selectivity", "coupling", "grid", "no_intercept"),
     "bisection": ("min_size",),
@@ -34,22 +38,22 @@ def add_arguments(parser: ArgumentParser, models: tuple[str, ...] = (*_TAKES,), 
     options.add_file_options(parser)
 
 
-def load(arguments: Namespace, path: str | None) -> tuple[Any, str]:
-    """The data set, or a bisection's points, with an account of it. Without a path, a bundled one."""
+def load(arguments: Namespace, path: str | None) -> tuple[no.Dataset, str]:
+    """The data set, with an account of it. Without a path, a bundled one."""
     options.refuse_unused(arguments, "model", _TAKES)
+    options.choose_kernel(arguments, arguments.model)
     options.kernel_of(arguments)  # a mistake here should not wait for a long read
-    labelled = arguments.model != "bisection"
+    has_classes = arguments.model not in ("bisection", "one-class", "regression")
     if path is None:
         if given := options.file_options(arguments):
             raise ValueError(f"{options.flag(next(iter(given)))} needs a file to read")
         data, source = _bundled(arguments.model)
         account, remarks = "", [source]
     else:
-        reading = options.read(arguments, path, need_label=labelled)
-        data = no.Dataset(reading.X, np.zeros(reading.X.shape[0])) if reading.y is None else reading.dataset()
+        reading, data = options.read_for(arguments.model, arguments, path)
         account, remarks = options.account(path, reading), []
     data = options.chosen_classes(arguments, data)
-    if labelled:
+    if has_classes:
         remarks.append(f"  {_classes(arguments, data)}")
     if arguments.scale or path is None:
         if arguments.kernel == "precomputed":
@@ -60,7 +64,7 @@ def load(arguments: Namespace, path: str | None) -> tuple[Any, str]:
         remarks.append("  features standardised")
     if remarks and not arguments.quiet:
         output.note("\n".join(remarks))
-    return data if labelled else data.X, "\n".join(filter(None, [account, *remarks]))
+    return data, "\n".join(filter(None, [account, *remarks]))
 
 
 def _classes(arguments: Namespace, data: no.Dataset) -> str:
@@ -83,6 +87,10 @@ def _bundled(model: str) -> tuple[no.Dataset, str]:
     if model == "separation":
         digits = no.Dataset(*datasets.load_digits(return_X_y=True))
         return digits.take(np.isin(digits.y, (3, 8))), "scikit-learn's handwritten digits, 3 and 8"
+    if model == "regression":
+        diabetes = datasets.load_diabetes()
+        data = no.Dataset(diabetes.data, diabetes.target, feature_names=diabetes.feature_names)
+        return data, "scikit-learn's diabetes data"
     if model == "bisection":
         wine = no.Dataset(*datasets.load_wine(return_X_y=True))
         return wine.take(np.arange(0, len(wine), 9)), "scikit-learn's wines, every ninth"
@@ -91,16 +99,23 @@ def _bundled(model: str) -> tuple[no.Dataset, str]:
     return data, "scikit-learn's Wisconsin breast cancer data"
 
 
-def build(arguments: Namespace, data: Any, C: float | None) -> Any:
+def build(arguments: Namespace, data: no.Dataset, C: float | None) -> no.Model:
     """The model that the options state."""
     C, kernel, intercept = C or 1.0, options.kernel_of(arguments), not arguments.no_intercept
     if arguments.model == "bisection":
         return no.Bisection(data, min_size=arguments.min_size or 1)
     if arguments.model == "separation":
         return no.Separation(data, kernel, intercept)
-    if arguments.model == "svm":
-        loss, penalty = options.loss_of(arguments), options.penalty_of(arguments)
-        return no.SVM(data, C, loss=loss, penalty=penalty, kernel=kernel, intercept=intercept)
+    if arguments.model in ("nu-svm", "one-class"):
+        return (no.NuSVM if arguments.model == "nu-svm" else no.OneClassSVM)(
+            data, arguments.nu or 0.5, kernel
+        )
+    if arguments.model in ("svm", "regression"):
+        is_svm = arguments.model == "svm"
+        loss, penalty = options.loss_of(arguments, not is_svm), options.penalty_of(arguments)
+        return (no.SVM if is_svm else no.Regression)(
+            data, C, loss=loss, penalty=penalty, kernel=kernel, intercept=intercept
+        )
     if arguments.grid and not arguments.coupling:
         raise ValueError("--grid belongs to --coupling, which was not given")
     if arguments.selectivity is arguments.coupling is None:

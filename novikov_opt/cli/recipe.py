@@ -1,21 +1,43 @@
 """From `fit`'s options to a pipeline, and to the values that tuning tries."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from novikov_opt.cli import options
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.terms.priors import NormBall
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+    from sklearn.pipeline import Pipeline
+
 _SOLVE = ("C", "balanced", "tol", "time_limit")
+_KERNEL = (*options.KERNEL_OPTIONS, "solver", "tol", "time_limit")
+_TERMS = ("C", *_KERNEL, *options.PENALTY_OPTIONS, *options.LOSS_OPTIONS, "no_intercept")
+_WITH_KERNEL = ("svm", "nu-svm", "one-class", "regression")
 METHODS = {  # the options that each takes
-    "svm": (*_SOLVE, *options.KERNEL_OPTIONS, *options.PENALTY_OPTIONS, "loss", "no_intercept", "solver"),
+    "svm": (*_TERMS, "balanced"),
+    "nu-svm": (*_KERNEL, "nu"),
+    "one-class": (*_KERNEL, "nu"),
+    "regression": _TERMS,
     "ordered": (*_SOLVE, "selectivity", "coupling", "grid", "stability"),
     "fusion": (*_SOLVE, "kernels", "norm", "no_intercept"),
     "perceptron": (*options.KERNEL_OPTIONS, "passes", "time_limit", "no_intercept"),
     "hierarchical": ("max_depth", "min_samples_leaf"),
 }
-_TUNABLE = ("C", "gamma", "degree", "selectivity", "coupling", "passes", "max_depth", "min_samples_leaf")
+_TUNABLE = (
+    "C",
+    "nu",
+    "gamma",
+    "degree",
+    "selectivity",
+    "coupling",
+    "passes",
+    "max_depth",
+    "min_samples_leaf",
+)
 STEP = "classifier__"
 
 
@@ -32,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--passes", type=count, help="perceptron: the most passes over the rows (default: 200)")
     option("--max-depth", type=count, help="hierarchical: the most layers of planes")
     option("--min-samples-leaf", type=count, help="hierarchical: the fewest rows on a side of a plane")
-    option("--solver", help="svm: the solver's name (default: auto)")
+    option("--solver", help="svm and its kin: the solver's name (default: auto)")
     option("--tol", type=number, help="the relative gap to reach (default: 1e-6)")
     option("--time-limit", type=number, metavar="SECONDS", help="for each two-class problem")
 
@@ -53,12 +75,12 @@ def trial(text: str) -> tuple[str, list[Any]]:
     name, _, values = text.partition("=")
     if (name := name.replace("-", "_")) not in _TUNABLE or not values:
         raise ArgumentTypeError(f"{text!r} is not like C=0.1,1,10; the names are {', '.join(_TUNABLE)}")
-    kinds: dict[str, Any] = dict.fromkeys(("C", "selectivity"), options.positive_number)
+    kinds: dict[str, Any] = dict.fromkeys(("C", "nu", "selectivity"), options.positive_number)
     kinds |= {"gamma": options.width, "coupling": float}
     return name, options.several(kinds.get(name, options.count))(values)
 
 
-def pipeline_of(arguments: Namespace) -> Any:
+def pipeline_of(arguments: Namespace) -> "Pipeline":
     """The preprocessing and the classifier. An option that the method would ignore is refused."""
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
@@ -66,7 +88,12 @@ def pipeline_of(arguments: Namespace) -> Any:
     from novikov_opt.estimators import SNV, SavitzkyGolay
 
     options.refuse_unused(arguments, "method", METHODS)
-    steps: list[tuple[str, Any]] = [("snv", SNV())] if arguments.snv else []
+    options.choose_kernel(arguments, arguments.method)
+    if arguments.method == "one-class" and (
+        arguments.tune or arguments.trials or arguments.validate or arguments.test
+    ):
+        raise ValueError("--method one-class has no labels to tune, validate or test by")
+    steps: list[tuple[str, BaseEstimator]] = [("snv", SNV())] if arguments.snv else []
     if arguments.derivative is not None:
         steps.append(("filter", SavitzkyGolay(arguments.window or 11, 2, arguments.derivative)))
     elif arguments.window:
@@ -79,28 +106,35 @@ def pipeline_of(arguments: Namespace) -> Any:
     return Pipeline([*steps, ("classifier", _classifier(arguments))])
 
 
-def _classifier(arguments: Namespace) -> Any:
+def _classifier(arguments: Namespace) -> "BaseEstimator":
     from novikov_opt import estimators
 
     method = arguments.method
     classifier = {
         "svm": estimators.SVMClassifier,
+        "nu-svm": estimators.NuSVMClassifier,
+        "one-class": estimators.OneClassDetector,
+        "regression": estimators.SVMRegressor,
         "ordered": estimators.OrderedSelectionClassifier,
         "fusion": estimators.KernelFusionClassifier,
         "perceptron": estimators.PerceptronClassifier,
         "hierarchical": estimators.HierarchicalNormalClassifier,
     }[method]()
     kernel, penalty = options.kernel_of(arguments) or "linear", None
-    if method == "svm" and (penalty := options.penalty_of(arguments)) is None:
+    if method in ("svm", "regression") and (penalty := options.penalty_of(arguments)) is None:
         raise ValueError("--ridge 0 leaves no penalty; add another, such as --l1 1")
     if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
         raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
     values = {name: getattr(arguments, name) for name in (*_TUNABLE, "coef0", "solver", "tol", "time_limit")}
-    if method == "svm" and arguments.kernel in ("rbf", "poly", "laplacian"):  # by name, for tuning to reach
+    if method in _WITH_KERNEL and arguments.kernel in (
+        "rbf",
+        "poly",
+        "laplacian",
+    ):  # by name, for tuning to reach
         kernel, values["coef0"] = arguments.kernel, getattr(kernel, "coef0", None)
     values |= {
         "kernel": kernel,
-        "loss": options.loss_of(arguments),
+        "loss": options.loss_of(arguments, method == "regression"),
         "penalty": penalty,
         "graph": arguments.grid,
         "kernels": arguments.kernels and [options.KERNELS[name]() for name in arguments.kernels],
@@ -114,20 +148,36 @@ def _classifier(arguments: Namespace) -> Any:
     )
 
 
-def grid_of(arguments: Namespace, classifier: Any, data: Dataset) -> dict[str, list[Any]]:
+def _largest_nu(data: Dataset) -> float:
+    """About the largest ν that every pair of classes allows, in every fold."""
+    totals = np.bincount(np.searchsorted(data.classes, data.y), data.weights)
+    return round(float(1.8 * totals.min() / (totals.min() + totals.max())), 3) or 1e-3
+
+
+def _spread(data: Dataset) -> float:
+    """The targets' deviation, to two digits. A regression's C has their units."""
+    return float(f"{data.y.std():.2g}") or 1.0 if data.y.dtype.kind == "f" else 1.0
+
+
+def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, list[Any]]:
     """What `--try` lists, and with `--tune` our own values for what is not fixed, the simplest first."""
     size, kernel = data.X.shape[1], getattr(classifier, "kernel", None)
     grid: dict[str, list[Any]] = {}
     if arguments.tune:
         grids: dict[str, dict[str, list[Any]]] = {
             "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
+            "nu-svm": {"nu": [share * _largest_nu(data) for share in (0.9, 0.7, 0.5, 0.3, 0.15)]},
+            "regression": {"C": [price * _spread(data) for price in (0.01, 0.1, 1, 10, 100)]},
             "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
             "fusion": {"C": [0.1, 1, 10, 100]},
             "perceptron": {"passes": [3, 20, 200]},
             "hierarchical": {"min_samples_leaf": [30, 10, 3, 1]},
         }
-        if kernel in ("rbf", "laplacian"):
-            grids["svm"]["gamma"] = ["scale", *(multiple / size for multiple in (1 / 16, 1 / 4, 1, 4, 16))]
+        if kernel in ("rbf", "laplacian") and arguments.method in _WITH_KERNEL:
+            grids[arguments.method]["gamma"] = [
+                "scale",
+                *(multiple / size for multiple in (1 / 16, 1 / 4, 1, 4, 16)),
+            ]
         grid = {k: values for k, values in grids[arguments.method].items() if getattr(arguments, k) is None}
     unused = {"gamma": kernel not in ("rbf", "laplacian", "poly"), "degree": kernel != "poly"}
     for name, values in arguments.trials:

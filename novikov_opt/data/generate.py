@@ -5,7 +5,7 @@ import numpy as np
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.numerics.arrays import Array
 
-__all__ = ["blobs", "checkerboard", "planted_bands", "rings", "separable", "spirals"]
+__all__ = ["blobs", "checkerboard", "planted_bands", "rings", "separable", "spirals", "wave"]
 
 
 def blobs(rows: int = 100, features: int = 2, distance: float = 2.5, seed: int = 0) -> Dataset:
@@ -41,6 +41,13 @@ def checkerboard(rows: int = 400, squares: int = 4, seed: int = 0) -> Dataset:
     """Uniform points on a board of `squares` by `squares`."""
     X = np.random.default_rng(seed).uniform(0, squares, (rows, 2))
     return Dataset(X, X.astype(int).sum(1) % 2)
+
+
+def wave(rows: int = 100, noise: float = 0.15, seed: int = 0) -> Dataset:
+    """Numbers to predict: sin x for x between 0 and 2π, with normal noise."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 2 * np.pi, rows)
+    return Dataset(x[:, None], np.sin(x) + noise * rng.normal(size=rows))
 
 
 def planted_bands(

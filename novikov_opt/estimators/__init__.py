@@ -1,17 +1,21 @@
-"""scikit-learn classifiers that build models, solve them and keep the results; and spectral preprocessing."""
+"""scikit-learn estimators that build models, solve them and keep the results; and spectral preprocessing."""
 
 from novikov_opt.estimators.fusion import KernelFusionClassifier, OrderedSelectionClassifier
 from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.perceptron import PerceptronClassifier
+from novikov_opt.estimators.regression import OneClassDetector, SVMRegressor
 from novikov_opt.estimators.spectra import SNV, SavitzkyGolay
-from novikov_opt.estimators.svm import SVMClassifier
+from novikov_opt.estimators.svm import NuSVMClassifier, SVMClassifier
 
 __all__ = [
     "SNV",
     "HierarchicalNormalClassifier",
     "KernelFusionClassifier",
+    "NuSVMClassifier",
+    "OneClassDetector",
     "OrderedSelectionClassifier",
     "PerceptronClassifier",
     "SVMClassifier",
+    "SVMRegressor",
     "SavitzkyGolay",
 ]

@@ -1,4 +1,4 @@
-"""What the classifiers share: checked data, two-class problems, their solves, and prediction."""
+"""What the estimators share: checked data, two-class problems, their solves, and prediction."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier, is_outlier_detector, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,23 +18,135 @@ from novikov_opt.estimators.rule import Rule
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.solution import DecisionSolution
+from novikov_opt.models.solution import DecisionSolution, FunctionSolution
 from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.numerics.machine import in_parallel, tied_workers
 from novikov_opt.optimality.certificate import Certificate
 from novikov_opt.solvers.registry import NotCertifiedWarning
+from novikov_opt.terms.penalties import Ridge
 
 KernelLike: TypeAlias = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None
 ClassWeight: TypeAlias = dict[Any, float] | str | None  # the keys are labels, of any kind
 Problem = TypeVar("Problem")
-Solved = TypeVar("Solved", bound=DecisionSolution)
+Solved = TypeVar("Solved", bound=FunctionSolution)
 
 MARGIN = 1.0  # the score that stands for a sure answer, where no problem is solved
 # `Dataset` and the decisions find values that are not finite themselves, and name their place.
 _INPUT = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Estimator(BaseEstimator):
+    """An estimator made of solved models.
+
+    Attributes:
+        solutions_: The `Solution` of each model.
+        fit_status_: 1 if any fell short, and else 0.
+        rule_: What predicts.
+    """
+
+    solutions_: list[Any]  # each estimator has its own kind
+    rule_: Rule
+
+    @property
+    def certificates_(self) -> list[Certificate]:
+        """The certificate of each model."""
+        return [solution.certificate for solution in self.solutions_]
+
+    @property
+    def coef_(self) -> Array:
+        """Without a kernel, the coefficients: a row for each model."""
+        if not isinstance(plane := self.rule_.decisions[0], Plane):
+            raise AttributeError("coef_ exists only without a kernel")
+        return plane.coef.T
+
+    @property
+    def intercept_(self) -> Array:
+        """The intercept of each model."""
+        return self.rule_.intercepts
+
+    def _rows(self, X: Matrix) -> Matrix:
+        check_is_fitted(self, "rule_")
+        return validate_data(self, X, reset=False, **_INPUT)
+
+    def _dataset(
+        self, X: Matrix, y: ArrayLike | None, weights: ArrayLike | None = None, *, reset: bool = True
+    ) -> Dataset:
+        names, labels = getattr(X, "columns", None), None
+        if is_outlier_detector(self):
+            X = validate_data(self, X, reset=reset, **_INPUT)
+        else:
+            X, labels = validate_data(self, X, y, reset=reset, y_numeric=is_regressor(self), **_INPUT)
+        if isinstance(weights, int | float):
+            weights = np.full(X.shape[0], weights)
+        data = Dataset(X, labels, weights, feature_names=names, positions=getattr(self, "positions", None))
+        if is_classifier(self) and data.y.dtype.kind == "f" and (data.classes % 1).any():
+            raise ValueError("Unknown label type: y is continuous; give classes as whole numbers or as text")
+        return data
+
+    def _kernel(self) -> Kernel | None:
+        """The kernel of an estimator that has `SVC`'s four parameters for it, or None for the linear one."""
+        kernel = kernel_of(self.kernel, self.gamma, self.degree, self.coef0)
+        if kernel and (
+            getattr(self, "penalty", None) not in (None, Ridge()) or getattr(self, "constraints", None)
+        ):
+            raise ValueError("a penalty or constraints act on coefficients, so they need kernel='linear'")
+        if not isinstance(self.kernel, str) and (self.gamma, self.degree, self.coef0) != ("scale", 3, 0):
+            raise ValueError("gamma, degree and coef0 go with a kernel's name; a kernel term holds its own")
+        return kernel
+
+    def _solve_all(
+        self,
+        work: Callable[[Problem, Solved | None], Solved],
+        problems: dict[str, Problem],
+        *,
+        small: bool = False,
+    ) -> list[Solved]:
+        """`work(problem, earlier solution)` for each named problem. `small` ones share out the cores."""
+        earlier = getattr(self, "solutions_", []) if self.warm_start else []
+        starts = earlier if len(earlier) == len(problems) else [None] * len(problems)
+        jobs = list(zip(problems.values(), starts, strict=True))
+        parallel = Parallel(n_jobs := getattr(self, "n_jobs", None), prefer="threads", **tied_workers())
+        if small and n_jobs is None and parallel.n_jobs == 1:
+            found: dict[int, Solved] = {}
+
+            def run(k: int) -> None:
+                found[k] = work(*jobs[k])
+
+            in_parallel(run, range(len(jobs)))
+            solutions = [found[k] for k in range(len(jobs))]
+        else:
+            solutions = parallel(delayed(work)(*job) for job in jobs)
+        named = dict(zip(problems, solutions, strict=True))
+        for name, solution in named.items():
+            if solution.decision is None:
+                raise ValueError(f"there is no answer for {name} ({solution.status}): {solution.reason}")
+        if short := {name: s for name, s in named.items() if not self._is_content(s)}:
+            name, worst = max(short.items(), key=lambda item: item[1].certificate.error)
+            others = f" ({len(short)} of {len(named)} problems fell short)" if len(named) > 1 else ""
+            message = f"{name} stopped at gap {worst.certificate.error:.2g}: {worst.reason}{others}"
+            warnings.warn(message, NotCertifiedWarning, 3)
+        self.solutions_, self.n_iter_ = solutions, np.array([s.iterations for s in solutions])
+        self.fit_status_ = int(bool(short))
+        return solutions
+
+    def _is_content(self, solution: FunctionSolution) -> bool:
+        return bool(solution.status.settled)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "rule_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        kernels = getattr(self, "kernels", None)
+        kernel = kernels[0] if isinstance(kernels, list | tuple) and kernels else getattr(self, "kernel", "")
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = (
+            kernel == "precomputed" if isinstance(kernel, str) else getattr(kernel, "precomputed", False)
+        )
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
     """A classifier made of solved two-class models.
 
     Attributes:
@@ -45,25 +157,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
     """
 
     classes_: Array
-    solutions_: list[Any]  # each classifier has its own kind
-    rule_: Rule
-
-    @property
-    def certificates_(self) -> list[Certificate]:
-        """The certificate of each two-class problem."""
-        return [solution.certificate for solution in self.solutions_]
-
-    @property
-    def coef_(self) -> Array:
-        """Without a kernel, the coefficients: a row for each two-class problem."""
-        if not isinstance(plane := self.rule_.decisions[0], Plane):
-            raise AttributeError("coef_ exists only without a kernel")
-        return plane.coef.T
-
-    @property
-    def intercept_(self) -> Array:
-        """The intercept of each two-class problem."""
-        return self.rule_.intercepts
 
     def decision_function(self, X: Matrix) -> Array:
         """A score for each row, positive for the last class; with more than two, a column for each class."""
@@ -87,22 +180,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         seen = np.zeros(len(self.classes_), bool)
         seen[np.searchsorted(self.classes_, self.rule_.classes)] = True
         return seen
-
-    def _rows(self, X: Matrix) -> Matrix:
-        check_is_fitted(self, "rule_")
-        return validate_data(self, X, reset=False, **_INPUT)
-
-    def _dataset(
-        self, X: Matrix, y: ArrayLike, weights: ArrayLike | None = None, *, reset: bool = True
-    ) -> Dataset:
-        names = getattr(X, "columns", None)
-        X, labels = validate_data(self, X, y, reset=reset, **_INPUT)
-        if isinstance(weights, int | float):
-            weights = np.full(len(labels), weights)
-        data = Dataset(X, labels, weights, feature_names=names, positions=getattr(self, "positions", None))
-        if data.y.dtype.kind == "f" and (data.classes % 1).any():
-            raise ValueError("Unknown label type: y is continuous; give classes as whole numbers or as text")
-        return data
 
     def _weighted(self, data: Dataset) -> Dataset:
         """The data under the class weights, with only the classes that have some weight."""
@@ -132,57 +209,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         # The rows of a class with no weight join another, where they count for nothing and keep their numbers.
         y = data.classes[np.where(totals[codes] > 0, codes, seen[0])]
         return data.replace(y=y, weights=data.weights * self.class_weight_[codes])
-
-    def _solve_all(
-        self,
-        work: Callable[[Problem, Solved | None], Solved],
-        problems: dict[str, Problem],
-        *,
-        small: bool = False,
-    ) -> list[Solved]:
-        """`work(problem, earlier solution)` for each named problem. `small` ones share out the cores."""
-        earlier = getattr(self, "solutions_", []) if self.warm_start else []
-        starts = earlier if len(earlier) == len(problems) else [None] * len(problems)
-        jobs = list(zip(problems.values(), starts, strict=True))
-        parallel = Parallel(self.n_jobs, prefer="threads", **tied_workers())
-        if small and self.n_jobs is None and parallel.n_jobs == 1:
-            found: dict[int, Solved] = {}
-
-            def run(k: int) -> None:
-                found[k] = work(*jobs[k])
-
-            in_parallel(run, range(len(jobs)))
-            solutions = [found[k] for k in range(len(jobs))]
-        else:
-            solutions = parallel(delayed(work)(*job) for job in jobs)
-        named = dict(zip(problems, solutions, strict=True))
-        for name, solution in named.items():
-            if solution.decision is None:
-                raise ValueError(f"there is no classifier for {name} ({solution.status}): {solution.reason}")
-        if short := {name: s for name, s in named.items() if not self._is_content(s)}:
-            name, worst = max(short.items(), key=lambda item: item[1].certificate.error)
-            others = f" ({len(short)} of {len(named)} problems fell short)" if len(named) > 1 else ""
-            message = f"{name} stopped at gap {worst.certificate.error:.2g}: {worst.reason}{others}"
-            warnings.warn(message, NotCertifiedWarning, 3)
-        self.solutions_, self.n_iter_ = solutions, np.array([s.iterations for s in solutions])
-        self.fit_status_ = int(bool(short))
-        return solutions
-
-    def _is_content(self, solution: DecisionSolution) -> bool:
-        return bool(solution.status.settled)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "rule_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        kernels = getattr(self, "kernels", None)
-        kernel = kernels[0] if isinstance(kernels, list | tuple) and kernels else getattr(self, "kernel", "")
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = (
-            kernel == "precomputed" if isinstance(kernel, str) else getattr(kernel, "precomputed", False)
-        )
-        return tags
 
 
 def against_the_rest(data: Dataset) -> dict[str, Dataset]:
@@ -227,7 +253,7 @@ def kernel_of(
     return None if term == Linear() else term
 
 
-def start_from(earlier: DecisionSolution | None, **sizes: int) -> Candidate | None:
+def start_from(earlier: FunctionSolution | None, **sizes: int) -> Candidate | None:
     """Those parts of an earlier solution that have the sizes now needed."""
     if earlier is None:
         return None

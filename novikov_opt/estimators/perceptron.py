@@ -13,7 +13,7 @@ from novikov_opt.engines.corrections import State
 from novikov_opt.estimators.base import Classifier, KernelLike, against_the_rest, kernel_of, rule_for, rule_of
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.separation import Separation, SeparationSolution
-from novikov_opt.models.solution import DecisionSolution
+from novikov_opt.models.solution import FunctionSolution
 from novikov_opt.numerics.arrays import Matrix
 from novikov_opt.solvers.methods.perceptron import Perceptron, _Progress
 from novikov_opt.solvers.registry import solved
@@ -99,7 +99,7 @@ class PerceptronClassifier(Classifier):
         self.rule_ = rule_of(self.classes_, stream.decisions(averaged=self.answer != "last"))
         return self
 
-    def _is_content(self, solution: DecisionSolution) -> bool:
+    def _is_content(self, solution: FunctionSolution) -> bool:
         return bool(solution.details["separated"])
 
 

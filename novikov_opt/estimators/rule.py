@@ -48,7 +48,8 @@ class Rule:
 
     Two classes have one column, positive for the last. More have a column for each class against the rest,
     or if `voting`, one for each pair, positive for its first class. A tied vote goes to the first class, or
-    with `break_ties` to the one with the greatest sum of scores.
+    with `break_ties` to the one with the greatest sum of scores. A regression has no classes, and its one column
+    is the prediction.
     """
 
     classes: Array
@@ -72,12 +73,14 @@ class Rule:
 
     def predict(self, X: Matrix) -> Array:
         """The label of each row."""
+        if not len(self.classes):
+            return self.decision_function(X)
         return self.classes[self._in_blocks(self._winners, X)]
 
     def _in_blocks(self, work: Callable[[Matrix], Array], X: Matrix) -> Array:
         """`work(X)`, on as many rows at a time as have `_SCORES_AT_ONCE` scores."""
         X, count = as_matrix(X), len(self.classes)
-        step = max(1, _SCORES_AT_ONCE // (count * (count - 1) // 2 if self.voting else count))
+        step = max(1, _SCORES_AT_ONCE // (count * (count - 1) // 2 if self.voting else max(1, count)))
         if (rows := X.shape[0]) <= step:
             return work(X)
         checked_matrix(X)  # so that a bad value is named by its row in X, and not in a block
@@ -94,7 +97,7 @@ class Rule:
 
     def _class_scores(self, X: Matrix) -> Array:
         scores = self._scores(X)
-        if len(self.classes) == 2:  # one score, or one for each class
+        if len(self.classes) in (0, 2):  # one score, or one for each class
             return scores[:, 0] if scores.shape[1] == 1 else (scores[:, 1] - scores[:, 0]) / 2
         if not self.voting:
             return scores

@@ -17,7 +17,7 @@ from novikov_opt.numerics.arrays import Array
 from novikov_opt.storage.codec import decode, encode
 from novikov_opt.storage.saved import SavedClassifier
 
-FORMAT, VERSION, DOCUMENT = "novikov-opt classifier", 1, "classifier.json"
+FORMAT, VERSION, DOCUMENT = "novikov-opt classifier", 2, "classifier.json"
 
 
 def save_classifier(
@@ -44,7 +44,10 @@ def save_classifier(
         saved = replace(saved, feature_names=tuple(map(str, feature_names)))
     arrays: list[Array] = []
     tree = encode(saved if notes is None else replace(saved, notes=notes), arrays)
-    document = json.dumps({"format": FORMAT, "version": VERSION, "classifier": tree}, indent=1)
+    version = (
+        1 if len(saved.classes) else 2
+    )  # the oldest that can hold it, so that older releases open what they can
+    document = json.dumps({"format": FORMAT, "version": version, "classifier": tree}, indent=1)
     with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), document)  # with no date, equal fits give equal files
         for number, array in enumerate(arrays):
@@ -74,7 +77,7 @@ def load_classifier(path: str | PathLike[str]) -> SavedClassifier:
             )
             scores = SavedClassifier.decision_function(saved, sparse.csr_array((1, saved.columns)))
             if (
-                scores.size != (1 if len(saved.classes) == 2 else len(saved.classes))
+                scores.size != (1 if len(saved.classes) in (0, 2) else len(saved.classes))
                 or np.isnan(scores).any()
             ):
                 raise ValueError("its parts do not fit together")

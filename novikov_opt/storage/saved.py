@@ -1,15 +1,16 @@
 """What is kept of a fitted classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from novikov_opt.data.dataset import by_name
-from novikov_opt.estimators.base import Classifier
+from novikov_opt.estimators.base import Estimator
 from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.rule import Rule
 from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
@@ -35,25 +36,27 @@ class SavedClassifier(Tabular):
     method: str
     columns: int
     feature_names: tuple[str, ...] | None
-    steps: tuple[Any, ...]
+    steps: tuple[Callable[[Matrix], Matrix], ...]
     rule: Rule
     certificates: tuple[Certificate, ...]
     notes: Mapping[str, Any]
 
     @staticmethod
-    def of(fitted: Any) -> "SavedClassifier":
+    def of(fitted: "BaseEstimator | SavedClassifier") -> "SavedClassifier":
         """From one of our classifiers, a pipeline that ends in one, or a search over either."""
         if isinstance(fitted, SavedClassifier):
             return fitted
         *steps, last = stages = _stages(fitted)
-        if not isinstance(last, Classifier | HierarchicalNormalClassifier):
+        if not isinstance(last, Estimator | HierarchicalNormalClassifier):
             raise ValueError(
-                f"only the classifiers of novikov_opt.estimators can be saved, not {type(last).__name__}"
+                f"only the estimators of novikov_opt.estimators can be saved, not {type(last).__name__}"
             )
         check_is_fitted(last)
         kept, names = tuple(map(step_of, steps)), getattr(stages[0], "feature_names_in_", None)
-        solved = isinstance(last, Classifier)
-        if names is None and solved and not steps:  # scikit-learn keeps names only if they are strings
+        solved = isinstance(last, Estimator)
+        if (
+            names is None and solved and last.solutions_ and not steps
+        ):  # scikit-learn keeps names only if they are strings
             names = last.solutions_[0].feature_names
         return SavedClassifier(
             type(last).__name__,
@@ -67,18 +70,18 @@ class SavedClassifier(Tabular):
 
     @property
     def classes(self) -> Array:
-        """The labels, sorted."""
+        """The labels, sorted. A regression has none, and a one-class detector has −1 and 1."""
         return self.rule.classes
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         """A score for each row, positive for the last class; with more than two, a column for each class."""
         return self.rule.decision_function(self._prepared(X))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """The label of each row. A data frame's columns are matched by name."""
         return self.rule.predict(self._prepared(X))
 
-    def _prepared(self, X: Any) -> Matrix:
+    def _prepared(self, X: Matrix) -> Matrix:
         names = list(getattr(X, "columns", ()))
         if (
             not self.feature_names
@@ -98,13 +101,13 @@ class SavedClassifier(Tabular):
         return {
             "method": self.method,
             "features": str(self.columns),
-            "classes": ", ".join(map(str, self.classes.tolist())),
+            "classes": ", ".join(map(str, self.classes.tolist())) or "none; it predicts numbers",
             "preprocessing": ", ".join(type(step).__name__ for step in self.steps) or "none",
             "certificates": ", ".join(sorted({proof.status for proof in self.certificates})) or "none",
         }
 
 
-def _stages(fitted: Any) -> list[Any]:
+def _stages(fitted: BaseEstimator) -> list[BaseEstimator]:
     fitted = getattr(fitted, "best_estimator_", fitted)
     if not isinstance(fitted, Pipeline):
         return [fitted]

@@ -23,25 +23,48 @@ def units_of(data: Dataset) -> Array:
     return np.unique(connected_components(links, directed=False)[1][kinds], return_inverse=True)[1]
 
 
-def deal(data: Dataset, folds: int, seed: int) -> Array:
+def deal(data: Dataset, folds: int, seed: int, *, by_class: bool = True) -> Array:
     """The fold of each row. Units are dealt like cards, class by class and the largest first.
 
     With fewer units than `folds`, each unit is a fold.
     """
     if not isinstance(folds, int | np.integer) or folds < 2:
         raise ValueError(f"validation needs a whole number of folds, at least 2, not {folds!r}")
-    units, codes = units_of(data), np.searchsorted(data.classes, data.y)
+    units, codes = (
+        units_of(data),
+        np.searchsorted(data.classes, data.y) if by_class else np.zeros(len(data), int),
+    )
     counts = sparse.csr_array((np.ones(len(data)), (units, codes))).toarray()
     shuffle = np.random.default_rng(seed).permutation(len(counts))
     order = np.lexsort((shuffle, -counts.sum(1), counts.argmax(1)))
     fold = (np.argsort(order) % folds)[units]
     for k in range(fold.max() + 1):
-        if len(np.unique(codes[(fold != k) & (data.weights > 0)])) < 2:
+        if len(np.unique(codes[(fold != k) & (data.weights > 0)])) < 1 + by_class:
             raise ValueError(
-                "validation needs two classes left when a fold is held out, but there are too few "
+                f"validation needs {'two classes' if by_class else 'rows'} left when a fold is held out, but there are too few "
                 f"independent rows or groups ({len(counts)}); equal rows and rows of one group count once"
             )
     return fold
+
+
+def rms_interval(
+    residuals: Array, weights: Array, units: Array, confidence: float
+) -> tuple[float, float, float]:
+    """The weighted root mean square, and bounds on it.
+
+    The mean square is taken as a multiple of χ², with the degrees of freedom that give it the variance between units.
+    """
+    from scipy.special import gammaincinv
+
+    sizes, squares = np.bincount(units, weights), np.bincount(units, weights * residuals**2)
+    mean = float(squares.sum() / sizes.sum())
+    variance, most = (
+        np.sum((squares - mean * sizes) ** 2) / sizes.sum() ** 2,
+        sizes.sum() ** 2 / (sizes @ sizes),
+    )
+    half = min(mean**2 / variance, most / 2) if variance else most / 2
+    low, high = mean * half / gammaincinv(half, np.array([1 + confidence, 1 - confidence]) / 2)
+    return mean**0.5, float(low) ** 0.5, float(high) ** 0.5
 
 
 def error_interval(

@@ -6,6 +6,7 @@ from math import isfinite, isnan
 from textwrap import fill
 from typing import Any, NamedTuple
 
+from novikov_opt.models.regression import RegressionSolution
 from novikov_opt.studies.tables import html_table, printable, text_table
 from novikov_opt.studies.trials import REFUSED, Row
 
@@ -42,6 +43,7 @@ def problem_sections(comparison: Any, key: tuple[str, float], timings: bool) -> 
         return ["-" if isnan(record[field]) else format(record[field], style) for record in records]
 
     local = any(row.solution and row.solution.certificate.basis == "stationarity" for row in ran)
+    is_regression = any(isinstance(row.solution, RegressionSolution) for row in ran)
     has_dual = any(hasattr(model, "dual") for model in forms.values())
     columns = {
         "solver": [_name(row) for row in ran],
@@ -53,7 +55,7 @@ def problem_sections(comparison: Any, key: tuple[str, float], timings: bool) -> 
         "shortfall": [] if has_dual else [_share(record["shortfall"]) for record in records],
         "claim": [record["claim"] or "-" for record in records],
         "verdict": [row.verdict for row in ran],
-        "error": column("training_error", ".2%"),
+        "error": column("training_error", ".4g" if is_regression else ".2%"),
     }
     columns = {head: cells for head, cells in columns.items() if head == "claim" or set(cells) - {"-"}}
     notes = _reasons(rows)

@@ -11,7 +11,7 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.machine import tied_workers
 from novikov_opt.optimality.display import Tabular
-from novikov_opt.studies.folds import deal, error_interval, units_of
+from novikov_opt.studies.folds import deal, error_interval, rms_interval, units_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,10 +25,10 @@ _Job = tuple[Parameters, Array, Array]  # with the training rows and the test ro
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Tabular):
-    """How a classifier did on rows that it never saw.
+    """How a classifier or a regressor did on rows that it never saw.
 
     Attributes:
-        error: The weighted share of those rows that it labelled wrongly.
+        error: The weighted share of those rows that it labelled wrongly; for a regressor, the root mean square.
         interval: Bounds on the error, which allow for rows of one group being alike.
         confidence: That of the interval.
         rows: The numbers of the rows that were scored.
@@ -37,6 +37,7 @@ class Validation(Tabular):
         folds: The fold of each row of the data.
         chosen: The parameters that tuning chose, for each fold that was scored.
         stopped: How many of the fits fell short of their tolerance.
+        is_regression: Whether the labels are numbers.
     """
 
     error: float
@@ -48,6 +49,7 @@ class Validation(Tabular):
     folds: Array
     chosen: list[Parameters]
     stopped: int
+    is_regression: bool = False
 
     def confusion(self) -> "DataFrame":
         """A data frame of counts, with a row for each true label and a column for each predicted one."""
@@ -56,9 +58,10 @@ class Validation(Tabular):
         return pd.crosstab(self.labels, self.predictions, rownames=["true"], colnames=["predicted"])
 
     def summary(self) -> dict[str, str]:
+        name, style = ("root mean square error", ".4g") if self.is_regression else ("error", ".2%")
         return {
-            "error": f"{self.error:.2%}",
-            f"{100 * self.confidence:g}% interval": "{:.2%} to {:.2%}".format(*self.interval),
+            name: format(self.error, style),
+            f"{100 * self.confidence:g}% interval": " to ".join(format(end, style) for end in self.interval),
             "scored": f"{len(self.rows)} rows, in {len(self.chosen)} of {self.folds.max() + 1} folds",
         }
 
@@ -76,10 +79,10 @@ def validate(
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Validation:
-    """Cross-validate a classifier, and any tuning of it. Groups, and equal rows, stay in one fold.
+    """Cross-validate a classifier or a regressor, and any tuning of it. Groups, and equal rows, stay in one fold.
 
     Args:
-        estimator: "BaseEstimator" scikit-learn classifier or `Pipeline`. All of it is fitted anew inside each fold.
+        estimator: Any scikit-learn classifier, regressor or `Pipeline`. All of it is fitted anew inside each fold.
         data: The rows. Their weights and positions go to each step that takes them.
         grid: Values to try, by parameter name. They are chosen within each fold's training rows.
         folds: How many folds.
@@ -93,17 +96,28 @@ def validate(
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
     fits, candidates = _Fits(estimator, data, n_jobs, progress), _candidates(grid)
-    fold = deal(data, folds, seed)
+    fold = deal(data, folds, seed, by_class=not fits.is_regression)
     splits = _splits(np.arange(len(data)), fold)[: 1 if holdout else None]
     fits.total = len(splits)
     chosen = fits.choose(candidates, [train for train, _ in splits], inner_folds, seed)
     predicted = fits.run([(own, *split) for own, split in zip(chosen, splits, strict=True)])
     order = np.argsort(rows := np.concatenate([test for _, test in splits]))
     rows, predictions = rows[order], np.concatenate(predicted)[order]
-    wrong = predictions != data.y[rows]
-    error, low, high = error_interval(wrong, data.weights[rows], units_of(data)[rows], confidence)
+    interval = rms_interval if fits.is_regression else error_interval
+    error, low, high = interval(
+        fits.misses(predictions, rows), data.weights[rows], units_of(data)[rows], confidence
+    )
     return Validation(
-        error, (low, high), confidence, rows, data.y[rows], predictions, fold, chosen, fits.stopped
+        error,
+        (low, high),
+        confidence,
+        rows,
+        data.y[rows],
+        predictions,
+        fold,
+        chosen,
+        fits.stopped,
+        fits.is_regression,
     )
 
 
@@ -188,6 +202,18 @@ class _Fits:
         if not isinstance(self.data, Dataset):
             raise TypeError(f"the data is a Dataset(X, y), not {type(self.data).__name__}")
 
+    @property
+    def is_regression(self) -> bool:
+        from sklearn.base import is_regressor
+
+        return bool(is_regressor(self.estimator))
+
+    def misses(self, predictions: Array, rows: Array) -> Array:
+        """Each row's residual, or whether its label is wrong."""
+        return (
+            predictions - self.data.targets[rows] if self.is_regression else predictions != self.data.y[rows]
+        )
+
     def run(self, jobs: list[_Job]) -> list[Array]:
         from sklearn.utils.parallel import Parallel, delayed  # joblib's, with the caller's warning filters
 
@@ -207,13 +233,16 @@ class _Fits:
         if len(candidates) == 1:
             return candidates * len(parts)
         data = self.data
-        plans = [_splits(rows, deal(data.take(rows), folds, seed)) for rows in parts]
+        plans = [
+            _splits(rows, deal(data.take(rows), folds, seed, by_class=not self.is_regression))
+            for rows in parts
+        ]
         jobs = [(own, *split) for plan in plans for own in candidates for split in plan]
         self.total += len(jobs)
         predicted, prices = iter(self.run(jobs)), _prices(self.estimator, data)
 
         def errors(plan: list[tuple[Array, Array]]) -> float:
-            return sum(prices[test] @ (next(predicted) != data.y[test]) for _, test in plan)
+            return sum(prices[test] @ self.misses(next(predicted), test) ** 2 for _, test in plan)
 
         return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
 

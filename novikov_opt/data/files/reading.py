@@ -69,6 +69,7 @@ def read_file(
     format: str | None = None,
     encoding: str = "utf-8-sig",
     need_label: bool = True,
+    numeric: bool = False,
     expect: Sequence[str] | int | None = None,
     like: Mapping[str, Any] | None = None,
 ) -> Reading:
@@ -90,11 +91,14 @@ def read_file(
         format: One of `FORMATS`, where the file's name misleads.
         encoding: Of the text formats.
         need_label: If false, a file without an evident label gives `y = None`.
+        numeric: Whether the label is a number to predict, and not a class.
         expect: The training features' names, or their number. `X` gets these columns, in this order.
         like: The training file's `layout`. This file is then read as that one was.
     """
     names = [] if expect is None or isinstance(expect, int) else list(expect)
     count, account = expect if isinstance(expect, int) else len(names) or None, Account()
+    if numeric or (like or {}).get("numeric"):
+        account.layout["numeric"] = True
     words = filter(is_word, (roles.THRESHOLD.sub("", str(label or "")), str(groups or "")))
     wanted = {name.casefold() for name in (*words, *names)}
     with _blaming(file := Path(path), account):
@@ -110,6 +114,8 @@ def read_file(
             X, y, names, members = _from_table(content, source, given, account)
         else:
             X, y, names, members = _from_arrays(content, source, given, account)
+        if y is not None and "numeric" in account.layout:
+            y = y.astype(float)
         if count is not None and X.shape[1] != count:
             raise ValueError(f"there are {X.shape[1]} features, and not {count}; pass label= or features=")
     account.say(f"read: {X.shape[0]} × {X.shape[1]} (samples × features){', no labels' if y is None else ''}")
@@ -188,7 +194,7 @@ def _own_labels(table: Table, source: Source, spare: list[int], account: Account
         label, why = roles.label_like(source.like, table), "as in training"
     if label is None and (source.need_label or not source.like):
         with suppress(*() if source.need_label else [ValueError]):
-            label, why = roles.evident_label(table, spare)
+            label, why = roles.evident_label(table, spare, "numeric" in account.layout)
     try:
         return None if label is None else roles.read_label(table, label, why, account)
     except ValueError as error:  # labels that are only partly filled in must not stop a prediction
@@ -253,6 +259,7 @@ def _labels_in(source: Source, content: Table | Arrays, account: Account) -> Arr
         raise ValueError(f"there are {len(table.frame)} labels for {samples} samples")
     if label is None:
         label, why = roles.evident_label(table, free) if free[1:] else (free[0] + 1, "the only one")
+    notes.layout |= {key: True for key in account.layout if key == "numeric"}
     y = roles.read_label(table, label, why, notes)
     for line in notes.lines:
         account.say(f"{source.path.name}, {line}", caution=line in notes.cautions)

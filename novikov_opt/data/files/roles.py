@@ -35,6 +35,8 @@ def read_label(table: Table, label: Column, why: str, account: Account) -> Array
         account.say(f"label: 1 where {table.title(column)} {match[1]} {match[2]}, otherwise 0")
         return _COMPARISONS[match[1]](table.numbers([column])[:, 0], number(match[2])).astype(int)
     account.say(f"label: {table.title(column)}, {why}")
+    if "numeric" in account.layout:
+        return table.numbers([column])[:, 0]
     if (y := table.categories(column)).dtype.kind != "U":
         return y
     spellings = [word for word, _ in Counter(y.tolist()).most_common()]
@@ -74,7 +76,7 @@ def features_like(layout: Mapping[str, Any], width: int) -> list[int] | None:
     return list(features) if features and width == layout["width"] else None
 
 
-def evident_label(table: Table, free: list[int]) -> tuple[int, str]:
+def evident_label(table: Table, free: list[int], numeric: bool = False) -> tuple[int, str]:
     """The position of the only column that can be the label, and why it is."""
     free = [i for i in free if not _IDENTIFIER.fullmatch(table.names[i]) and table.frame.iloc[:, i].count()]
     text = [i for i in free if i in table.text_columns and 0 < table.distinct(i) < max(3, len(table.frame))]
@@ -88,6 +90,10 @@ def evident_label(table: Table, free: list[int]) -> tuple[int, str]:
         "by its name and its values": [i for i in coded if table.names[i].casefold() == "y"],
         "the one end column that looks like classes": [i for i in coded if i in (free[0], free[-1])],
     }
+    if numeric:  # any column of numbers could be the target, so only a name or the format tells
+        claims = dict([*claims.items()][:2]) | {
+            "by its name y": [i for i in free if table.names[i].casefold() == "y"]
+        }
     why, found = next((claim for claim in claims.items() if claim[1]), ("", []))
     if len(found) > 1:
         raise ValueError(f"the label could be any of {listed(map(table.title, found))}; pass label= one")

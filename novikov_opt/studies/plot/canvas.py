@@ -1,7 +1,9 @@
 """The plane of two features: its rows, and a grid on which to draw a function."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,19 +11,22 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.numerics.arrays import Array, dense
 from novikov_opt.studies.plot import style
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _SIDE = 400  # grid points along each axis
 
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    ax: Any
+    ax: Axes
     data: Dataset
     X: Array
     mesh: Array  # of shape (2, side, side)
     unit: Array  # steps along the two features that look about as long
 
     @staticmethod
-    def of(data: Any, ax: Any) -> "Canvas":
+    def of(data: Any, ax: Axes) -> Canvas:
         """Labelled axes around the rows, with the rows drawn."""
         if not isinstance(data, Dataset):
             raise TypeError(f"the plot needs the rows to draw, as a Dataset(X, y), not {type(data).__name__}")
@@ -37,7 +42,12 @@ class Canvas:
         size = float(np.clip(6000 / len(X), 3, 24))
         for k, label in enumerate(data.classes):
             look = {"color": style.colour(k), "marker": style.marker(k), "linewidths": 0, "zorder": 3}
-            ax.scatter(*X[data.y == label].T, size, label=f"class {style.literal(label)}", **look)
+            ax.scatter(
+                *X[data.y == label].T,
+                size,
+                label=f"class {style.literal(label)}" if data.labelled else "row",
+                **look,
+            )
         mesh = np.array(np.meshgrid(*np.linspace(low, high, _SIDE).T))
         return Canvas(ax, data, X, mesh, np.ones(2) if alike else span)
 
@@ -50,7 +60,7 @@ class Canvas:
         from matplotlib.colors import to_rgba
 
         image = np.zeros((*labels.shape, 4))
-        for k, label in enumerate(self.data.classes):
+        for k, label in enumerate(self.data.classes):  # rows with no labels count as 1, the inside
             image[labels == label] = to_rgba(style.colour(k), 0.15)
         extent = (*self.ax.get_xlim(), *self.ax.get_ylim())
         return self.ax.imshow(image, extent=extent, origin="lower", aspect=self.ax.get_aspect())

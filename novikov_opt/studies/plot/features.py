@@ -1,6 +1,8 @@
 """What a solution says of each feature, and how that moves with a parameter."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,14 +12,18 @@ from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.plot import style
 from novikov_opt.terms.graphs import Chain, Grid
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_BARS = 30
 _NAMED_LINES = 7
+_MOST_MEANS = 20  # more labels than this are a regression's targets
 _WORDS = {"coef": "coefficient", "relevance": "relevance"}
 
 
 def coefficients(
-    fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Any = None
-) -> Any:
+    fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw a plane's coefficients along the features' axis, over the class means.
 
     Up to 30 features are drawn as named bars.
@@ -34,7 +40,9 @@ def coefficients(
     return _draw(_values(fitted, "coef"), "coefficient", data, None, grid, ax)
 
 
-def relevances(fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Any = None) -> Any:
+def relevances(
+    fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw a fusion's relevances, as `coefficients` does. Those of kernels or groups are named bars."""
     from novikov_opt.estimators import KernelFusionClassifier
 
@@ -63,7 +71,7 @@ def _require_fit(values: Array, word: str, data: Dataset | None) -> None:
         raise ValueError(f"there are {len(values)} {word}s, but the data has {data.X.shape[1]} features")
 
 
-def _draw(values: Array, word: str, data: Dataset | None, names: Any, grid: Grid | None, ax: Any) -> Any:
+def _draw(values: Array, word: str, data: Dataset | None, names: Any, grid: Grid | None, ax: Axes) -> Axes:
     _require_fit(values, word, data)
     if grid is not None:
         if not isinstance(grid, Grid) or len(grid.shape) != 2:
@@ -74,7 +82,7 @@ def _draw(values: Array, word: str, data: Dataset | None, names: Any, grid: Grid
     return _curve(values, word, data, style.axes(ax))
 
 
-def _image(cells: Array, word: str, ax: Any) -> Any:
+def _image(cells: Array, word: str, ax: Axes) -> Axes:
     top, signed = np.abs(cells).max() or 1.0, word == "coefficient"
     image = ax.imshow(cells, cmap="PuOr_r" if signed else "cividis", vmin=-top * signed, vmax=top)
     ax.figure.colorbar(image, ax=ax, label=word)
@@ -83,7 +91,7 @@ def _image(cells: Array, word: str, ax: Any) -> Any:
     return ax
 
 
-def _bars(values: Array, word: str, names: Any, ax: Any) -> Any:
+def _bars(values: Array, word: str, names: Any, ax: Axes) -> Axes:
     places = -np.arange(len(values))
     ax.barh(places, values, color=style.BLUE)
     ax.set_yticks(places, [style.literal(name) for name in names], fontsize="small")
@@ -92,14 +100,14 @@ def _bars(values: Array, word: str, names: Any, ax: Any) -> Any:
     return ax
 
 
-def _curve(values: Array, word: str, data: Dataset | None, ax: Any) -> Any:
+def _curve(values: Array, word: str, data: Dataset | None, ax: Axes) -> Axes:
     positions = None if data is None else data.positions
     order = Chain().layout(len(values), positions)
     x = order if positions is None else positions[order]
     ax.axhline(0, color=style.GREY, lw=0.5)
     lines = ax.plot(x, values[order], color=style.BLACK, lw=1.2, label=word)
     ax.set(xlabel="feature" if positions is None else "position", ylabel=word, xlim=(x[0], x[-1]))
-    if data is not None:
+    if data is not None and data.labelled and len(data.classes) <= _MOST_MEANS:
         behind = ax.twinx()
         for k, label in enumerate(data.classes):
             weights = data.weights * (data.y == label)
@@ -115,8 +123,13 @@ def _curve(values: Array, word: str, data: Dataset | None, ax: Any) -> Any:
 
 
 def path(
-    table: Any, of: str = "coef", data: Dataset | None = None, *, parameter: str = "value", ax: Any = None
-) -> Any:
+    table: Any,
+    of: str = "coef",
+    data: Dataset | None = None,
+    *,
+    parameter: str = "value",
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a parameter path.
 
     Args:

@@ -1,6 +1,8 @@
 """The planes of a hierarchical classifier, each within the region that it cuts."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,10 +12,13 @@ from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _LOOKS = ((style.BLACK, "-"), (style.RED, "--"), (style.GREY, ":"))  # of the operations
 
 
-def planes(classifier: Any, data: Dataset, *, label: Any = None, ax: Any = None) -> Any:
+def planes(classifier: Any, data: Dataset, *, label: Any = None, ax: Axes | None = None) -> Axes:
     """Draw one class's planes on two features, and tint the region that they claim for it.
 
     Each plane ends at those above it in the tree, and early layers are thicker.

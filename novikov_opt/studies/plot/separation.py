@@ -1,7 +1,9 @@
 """Separation in pictures: the hull of the lifted points, and a perceptron at work."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +18,13 @@ from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
 from novikov_opt.studies.theorems import novikoff_bound
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _SEARCH_SECONDS = 10  # where the classes overlap, the exact γ can take a long search
 
 
-def hull(model: Separation, solution: Any = None, *, ax: Any = None) -> Any:
+def hull(model: Separation, solution: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the lifted points vⱼ, their hull, the origin, and the plane v·λ = −γ that touches the hull.
 
     Points of more than two coordinates are projected on λ and on the widest direction across it. That keeps
@@ -98,8 +103,8 @@ def _corrections(model: Separation, solver: str | Solver, most: int) -> Iterator
 
 
 def novikoff(
-    model: Separation, solver: str | Solver = "novikoff", *, most: int = 2000, ax: Any = None
-) -> Any:
+    model: Separation, solver: str | Solver = "novikoff", *, most: int = 2000, ax: Axes | None = None
+) -> Axes:
     """Draw Novikoff's proof: after k corrections k·d₀ ≤ ‖λ‖ ≤ D√k, and the two meet at k = D²/d₀².
 
     Args:
@@ -133,8 +138,8 @@ def novikoff(
 
 
 def corrections(
-    model: Separation, solver: str | Solver = "novikoff", *, most: int = 100, ax: Any = None
-) -> Any:
+    model: Separation, solver: str | Solver = "novikoff", *, most: int = 100, ax: Axes | None = None
+) -> Axes:
     """Animate a perceptron on two features, with a frame for each correction.
 
     Args:

@@ -1,9 +1,11 @@
 """How solvers close in on an optimum, and how they rank over many problems."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from novikov_opt.solvers.registry import iterate
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.results import Comparison
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 def bounds(
     source: Any,
@@ -21,8 +26,8 @@ def bounds(
     *,
     by: Literal["time", "iteration"] = "time",
     steps: int = 500,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Upper bounds (▼, solid) and lower bounds (▲, dashed) closing on the best value found.
 
     The scale is logarithmic on both sides of that value, down to the tolerance.
@@ -91,7 +96,7 @@ def _runs(source: Any, solvers: Any, steps: int) -> list[tuple[str, Any]]:
     return [(run.solver, run) for run in ([source] if isinstance(source, Solution) else source)]
 
 
-def profiles(comparison: Comparison, tol: float | None = None, *, ax: Any = None) -> Any:
+def profiles(comparison: Comparison, tol: float | None = None, *, ax: Axes | None = None) -> Axes:
     """Performance profiles: the share of the problems solved within a factor of the fastest solver's time.
 
     A curve's left end is how often the solver is fastest, and its right end how often it succeeds.

@@ -1,8 +1,13 @@
 """What all plots share: colours, axes, and text that stays text."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from novikov_opt.composite.statement import one_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
@@ -20,7 +25,7 @@ def pyplot() -> Any:
     return matplotlib.pyplot
 
 
-def axes(ax: Any = None) -> Any:
+def axes(ax: Axes | None = None) -> Axes:
     """The caller's axes, or those of a new figure."""
     return pyplot().subplots(layout="constrained")[1] if ax is None else ax
 
@@ -44,7 +49,7 @@ def literal(text: Any, width: int = 40) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def legend(ax: Any, **options: Any) -> None:
+def legend(ax: Axes, **options: Any) -> None:
     """A legend beside the axes, where it covers nothing."""
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", **options)
 

@@ -1,4 +1,4 @@
-"""Redraw the manual's pictures by running the lessons: python problems/draw_pictures.py docs/pictures"""
+"""Redraw the manual's pictures by running the lessons: python problems/studies/draw_pictures.py docs/pictures"""
 
 import argparse
 import io
@@ -10,7 +10,7 @@ import jupytext
 import matplotlib.pyplot as plt
 from PIL import Image
 
-COURSE = Path(__file__).resolve().parents[1] / "docs" / "course"
+COURSE = Path(__file__).resolve().parents[2] / "docs" / "course"
 
 
 def draw(lesson: Path, folder: Path) -> None:

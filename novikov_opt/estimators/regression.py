@@ -1,0 +1,167 @@
+"""Regression and novelty detection as scikit-learn estimators. Each solves one model of one function."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin, RegressorMixin
+
+from novikov_opt.composite.reader import Rules
+from novikov_opt.estimators.base import Estimator, KernelLike, rule_of, start_from
+from novikov_opt.models.convex import Convex
+from novikov_opt.models.nu import INSIDE_AND_OUTSIDE, OneClassSVM
+from novikov_opt.models.regression import NO_CLASSES, Regression
+from novikov_opt.models.solution import FunctionSolution
+from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.solvers.protocol import Solver
+from novikov_opt.solvers.registry import solved
+from novikov_opt.terms.losses import EpsilonInsensitive, Loss
+from novikov_opt.terms.penalties import Penalty, Ridge
+
+
+class _OneFunction(Estimator):
+    def _keep(self, model: Convex, name: str, classes: Array) -> Self:
+        """Solve the model, and keep its function in LIBSVM's layout."""
+
+        def work(model: Convex, earlier: FunctionSolution | None) -> FunctionSolution:
+            start = start_from(earlier, coef=model.space.size, multipliers=len(model.data))
+            return solved(model, self.solver, self.tol, self.time_limit, start)
+
+        (solution,), data, kernel = self._solve_all(work, {name: model}), model.data, model.kernel
+        assert solution.decision is not None
+        coef = (
+            solution.coef
+            if kernel
+            else np.zeros(len(data))
+            if solution.multipliers is None
+            else solution.multipliers
+        )
+        self.kernel_, self.support_, self.shape_fit_ = kernel, np.flatnonzero(coef), data.X.shape
+        self.dual_coef_, self.n_support_ = coef[None, self.support_], np.array([len(self.support_)])
+        self.support_vectors_ = np.empty((0, 0)) if kernel and kernel.precomputed else data.X[self.support_]
+        self.rule_, self.n_iter_ = rule_of(classes, [solution.decision]), solution.iterations
+        return self
+
+    def predict(self, X: Matrix) -> Array:
+        rows = self._rows(X)
+        return self.rule_.predict(rows)
+
+
+class SVMRegressor(RegressorMixin, _OneFunction):
+    """minimise penalty(a) + C Σⱼ wⱼ ℓ(yⱼ − a·xⱼ − b), with a certificate.
+
+    It has `SVR`'s parameters and fitted attributes, and `solutions_` and `certificates_` with one entry each.
+
+    Args:
+        C: The price of loss.
+        epsilon: The half-width of the tube of the default loss.
+        kernel: "rbf", "linear", "poly", "laplacian", "precomputed", a kernel term, or a function.
+        degree: Of the "poly" kernel.
+        gamma: A named kernel's width: a number, "auto", or "scale" for 1/(n·var X) under the sample weights.
+        coef0: The constant of the "poly" kernel.
+        loss: A loss of the residual; by default `EpsilonInsensitive(epsilon)`.
+        penalty: A penalty term, with the linear kernel; by default `Ridge()`.
+        constraints: With the linear kernel, a function from the CVXPY variables a and b to constraints.
+        fit_intercept: Whether there is a b.
+        positions: Where each feature lies on its axis; by default read from a data frame's column names.
+        solver: A solver's name, or a solver.
+        tol: The relative gap to reach.
+        time_limit: Seconds.
+        warm_start: Whether `fit` starts from the last solution.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        loss: Loss | None = None,
+        penalty: Penalty | None = None,
+        constraints: Rules | None = None,
+        fit_intercept: bool = True,
+        positions: ArrayLike | None = None,
+        solver: str | Solver = "auto",
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.C, self.epsilon, self.loss, self.penalty = C, epsilon, loss, penalty
+        self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
+        self.constraints, self.fit_intercept, self.positions = constraints, fit_intercept, positions
+        self.solver, self.tol, self.time_limit, self.warm_start = solver, tol, time_limit, warm_start
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve the model. A weight of 2 means the same as the row given twice."""
+        if self.loss is not None and self.epsilon != 0.1:
+            raise ValueError(
+                "epsilon belongs to the default loss; with `loss`, give EpsilonInsensitive(epsilon)"
+            )
+        kernel = self._kernel()
+        model = Regression(
+            self._dataset(X, y, sample_weight),
+            self.C,
+            EpsilonInsensitive(self.epsilon) if self.loss is None else self.loss,
+            penalty=Ridge() if self.penalty is None else self.penalty,
+            kernel=kernel,
+            intercept=self.fit_intercept,
+            constraints=self.constraints,
+        )
+        return self._keep(model, "the regression", NO_CLASSES)
+
+
+class OneClassDetector(OutlierMixin, _OneFunction):
+    """The one-class SVM: a boundary that leaves out about the share `nu` of the rows, with a certificate.
+
+    It has the parameters and fitted attributes of scikit-learn's `OneClassSVM`, and predicts 1 inside and −1 outside.
+
+    Args:
+        nu: At most this share of the training weight is outside.
+        kernel: "rbf", "linear", "poly", "laplacian", "precomputed", a kernel term, or a function.
+        degree: Of the "poly" kernel.
+        gamma: A named kernel's width: a number, "auto", or "scale" for 1/(n·var X) under the sample weights.
+        coef0: The constant of the "poly" kernel.
+        solver: A solver's name, or a solver.
+        tol: The relative gap to reach.
+        time_limit: Seconds.
+        warm_start: Whether `fit` starts from the last solution.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        solver: str | Solver = "auto",
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.nu, self.kernel, self.degree, self.gamma, self.coef0 = nu, kernel, degree, gamma, coef0
+        self.solver, self.tol, self.time_limit, self.warm_start = solver, tol, time_limit, warm_start
+
+    def fit(self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve the model. Any `y` is ignored."""
+        kernel = self._kernel()
+        model = OneClassSVM(self._dataset(X, None, sample_weight), self.nu, kernel)
+        return self._keep(model, "the one-class SVM", INSIDE_AND_OUTSIDE)
+
+    @property
+    def offset_(self) -> Array:
+        """ρ, which `decision_function` takes from `score_samples`."""
+        return -self.intercept_
+
+    def decision_function(self, X: Matrix) -> Array:
+        """A score for each row, positive inside."""
+        rows = self._rows(X)
+        return self.rule_.decision_function(rows)
+
+    def score_samples(self, X: Matrix) -> Array:
+        """f(x) for each row. The lower, the stranger the row."""
+        return self.decision_function(X) + self.offset_
