@@ -9,7 +9,6 @@ for a function f, and the first part is ½‖f‖². With multipliers λₖ for 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from scipy import sparse
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.composite.spaces import FeatureSpace, Space
 from novikov_opt.numerics.arrays import Array, Index, Matrix, longest_row, scattered, stacked
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.exact import fractions
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.terms.piecewise import HALF_SQUARE, Piecewise, Separable
@@ -49,12 +49,8 @@ class Rows(NamedTuple):
         low, high = term.lower * weights, term.upper * weights
         corner, curvature = np.full(len(weights), term.corner + target), term.curvature / weights
         if signs is not None:
-            is_positive = signs > 0
-            corner, low, high = (
-                signs * corner,
-                np.where(is_positive, low, -high),
-                np.where(is_positive, high, -low),
-            )
+            corner, low, high = signs * corner, signs * low, signs * high
+            low, high = np.minimum(low, high), np.maximum(low, high)
         if not term.tube:
             return Rows(corner, low, high, curvature)
         zero = np.zeros(len(weights))
@@ -83,13 +79,16 @@ class Fit:
 
     @cached_property
     def _reach(self) -> tuple[Array, float]:
-        return np.abs(self.E).max(0), float(np.abs(self.target).max())
+        E = self.E[:1] if not self.E.strides[0] else self.E  # an intercept's column is one row, repeated
+        return np.abs(E).max(0), float(np.abs(self.target).max()) if isinstance(
+            self.target, np.ndarray
+        ) else 0.0
 
     def argument(self, scores: Rounded, free: Array) -> Rounded:
         """The term's argument, from the scores of all the rows."""
         values, error = scores.value[self.rows], scores.error
         for k, variable in enumerate(free):
-            values = values + variable * self.E[:, k]
+            values = values + variable * (self.E[:, k] if self.E.strides[0] else self.E[0, k])
         columns, target = self._reach
         error = (error[self.rows] if isinstance(error, np.ndarray) else error) + roundoff(len(free)) * float(
             columns @ np.abs(free)
@@ -255,7 +254,8 @@ class Composite:
     def alpha(self, multipliers: Rounded) -> Rounded:
         """The signed multipliers of all the space's rows, from those of the data's term."""
         fit, count = self.fit, len(self.space.data)
-        error = scattered(np.broadcast_to(multipliers.error, len(fit.weights)), fit.rows, count)
+        error = multipliers.error
+        error = scattered(error, fit.rows, count) if isinstance(error, np.ndarray) else np.full(count, error)
         return Rounded(scattered(fit.signed(multipliers.value), fit.rows, count), error)
 
     def live_rows(self) -> Matrix:

@@ -5,7 +5,6 @@ bound on its rounding. The quick bounds hold for all rows at once. The `precise`
 and are for the cases in which the quick ones are too wide to close a gap.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,17 @@ from novikov_opt.kernels.blocks import (
     symmetric_product,
     tiled_roundoff,
 )
-from novikov_opt.numerics.arrays import Array, Matrix, dense, equal_rows, longest_row, shifted, stored
+from novikov_opt.numerics.arrays import (
+    Array,
+    Matrix,
+    compact,
+    dense,
+    equal_rows,
+    longest_row,
+    shifted,
+    stored,
+)
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import root
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import UNIT, Rounded, product, roundoff
@@ -57,7 +66,7 @@ class FeatureSpace:
     @cached_property
     def rows(self) -> Matrix:
         """X less the centre."""
-        return shifted(self.data.X, self.centre) if self.is_moved else self.data.X
+        return compact(shifted(self.data.X, self.centre) if self.is_moved else self.data.X)
 
     @cached_property
     def _roundoff(self) -> float:

@@ -4,7 +4,6 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from novikov_opt.numerics.arrays import Array, Index, Matrix, as_matrix, column_range
+from novikov_opt.numerics.arrays import Array, Index, Matrix, as_matrix, checksum, column_range, survey
+from novikov_opt.numerics.caching import cached_property
 
 _ABOUT_X = ("X", "feature_names", "positions", "groups")
 _SAMPLE = 1021
@@ -45,7 +45,7 @@ class Dataset:
     low: Array  # no value of a column is under `low` or over `high`
     high: Array
     labelled: bool
-    marks: dict[str, int]  # checksums of X, which data sets that share it share too
+    marks: "_Marks"
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Dataset:
         names = getattr(X, "columns", None) if feature_names is None else feature_names
         matrix = as_matrix(X)
         rows, columns = matrix.shape
-        low, high = column_range(matrix)
+        low, high, bits = survey(matrix)
         if names is not None:
             names = tuple(map(str, _one_each(list(names), columns, "feature_names", "columns")))
         if positions is not None:
@@ -76,7 +76,7 @@ class Dataset:
                 np.ones(rows) if weights is None else _weights(_one_each(weights, rows, "weights"))
             ),
             labelled=y is not None,
-            marks={"sample": _sample_mark(matrix)},
+            marks=_Marks(bits, _sample_mark(matrix)),
             feature_names=names,
             positions=positions,
             groups=None if groups is None else _one_each(groups, rows, "groups"),
@@ -136,11 +136,11 @@ class Dataset:
     def require_unchanged(self) -> None:
         """Refuse an X that was changed in place, as what is known of it would no longer hold.
 
-        A sample of it is compared with the first look, and all of it with the first call of this.
+        The first solve looks at a sample of it, and later ones at all of it.
         """
-        values = self.X.data if sparse.issparse(self.X) else self.X
-        whole = int(np.einsum("i->", values.reshape(-1).view(np.int64)))
-        if whole != self.marks.setdefault("whole", whole) or _sample_mark(self.X) != self.marks["sample"]:
+        marks, used = self.marks, self.marks.used
+        marks.used = True
+        if _sample_mark(self.X) != marks.sample or (used and checksum(self.X) != marks.whole):
             raise ValueError("X was changed in place after its Dataset was made; make a new Dataset(X, y)")
 
     @cached_property
@@ -240,6 +240,15 @@ def positions_in(names: Sequence[str]) -> Array | None:
         return None
     positions = np.array([float(match[2].replace(",", ".")) for match in matches])
     return positions if len(np.unique(positions)) == len(names) else None
+
+
+@dataclass
+class _Marks:
+    """Checksums of X, and whether a solve has used it yet. Data sets that share X share these."""
+
+    whole: int
+    sample: int
+    used: bool = False
 
 
 def _frozen(array: Array) -> Array:

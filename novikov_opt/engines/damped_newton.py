@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from novikov_opt.composite.form import Composite, Point
-from novikov_opt.engines.hessian import compact
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.engines.systems import Features
 from novikov_opt.terms.losses import SmoothLoss
@@ -20,7 +19,7 @@ def damped_newton(composite: Composite, request: Request) -> Iterator[Step]:
     fit, loss, size, Q = composite.fit, composite.fit.term, composite.space.size, composite.quadratic
     assert isinstance(loss, SmoothLoss)
     z, intercept, costs = np.zeros(size + 1), len(composite.cost), fit.weights
-    system = Features(compact(composite.live_rows()), Q, None, bool(intercept), z.copy())
+    system = Features(composite.live_rows(), Q, None, bool(intercept), z.copy())
     if (start := request.start) and start.coef is not None:
         z = np.append(start.coef, 0.0 if start.free is None else start.free.sum())
 

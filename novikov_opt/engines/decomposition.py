@@ -16,6 +16,7 @@ from novikov_opt.kernels.blocks import Blocks, matrix_of, product_with
 from novikov_opt.numerics.arrays import Array, Index
 
 WHOLE = 2500  # rows that are few enough to be one working set
+_LARGEST_WHOLE = 4500  # or this many, if a third of them are free
 _WORKING_SET = 1024  # its usual size, which doubles if progress is slow
 _SHRINKS = 0.7  # the share of the rows still active, under which the rest are set aside
 _FAR = 3  # a spread of the gradient, in margins, past which the optimum is far
@@ -114,10 +115,11 @@ class Decomposition:
             spread = max(group.top - group.bottom for group in groups)
             # While few rows have entered, a large working set would mostly go unused.
             entered = int(np.count_nonzero(self.alpha[rows]))
-            size, whole = (
-                min(largest, 128 + 2 * entered + len(rows) // 32),
-                len(rows) <= min(WHOLE, 300 + 3 * entered),
-            )
+            size = min(largest, 128 + 2 * entered + len(rows) // 32)
+            # A working set that holds only some of the free rows makes slow progress on them.
+            free = int(np.count_nonzero(self.program.on(None, rows).free(self.alpha[rows])))
+            most = min(max(WHOLE, min(3 * free, _LARGEST_WHOLE)), 300 + 3 * entered)
+            whole = len(rows) <= most
             goal = max(accuracy * margin, values.noise * float(np.linalg.norm(self.alpha)))
             least, idle = (spread, 0) if spread < 0.9 * least else (least, idle + 1)
             if spread <= goal or idle > (2 if whole else 100 + len(rows) // 50):
@@ -127,6 +129,8 @@ class Decomposition:
             if idle and idle % (20 + 3 * len(rows) // size) == 0:
                 largest = 2 * _WORKING_SET
             active = self._within(rows, groups, 0.0)
+            if self.has_twins and np.count_nonzero(active) > most:  # a residual may yet cross the tube
+                active = np.bincount(self.index[rows], active)[self.index[rows]] > 0
             if whole:
                 self._optimise(rows, values, goal / 2 if self.has_margin else max(goal / 2, spread / 1000))
             elif 1 < np.count_nonzero(active) < _SHRINKS * len(rows):
@@ -157,7 +161,7 @@ class Decomposition:
         Far from the optimum the steepest rows lie together, and correcting them overshoots elsewhere. So there
         `rng` passes over most rows.
         """
-        is_kept, chosen = np.zeros(len(rows), bool), [kept]
+        is_kept, chosen = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
         is_kept[kept], half = True, max(size - len(kept), size // 2) // (2 * len(groups))
         for members, up, down, top, bottom in groups:
             if top > bottom:
@@ -168,8 +172,8 @@ class Decomposition:
                     order = np.argpartition(
                         np.where(own, np.inf, -chance * steepness), min(half, len(places) - 1)
                     )
-                    chosen.append(places[order[:half]])
-        return np.unique(np.concatenate(chosen))
+                    chosen[places[order[:half]]] = True
+        return np.flatnonzero(chosen | is_kept)
 
     def _distinct(self, rows: Array) -> tuple[Array, Index]:
         """The kernel's rows that these use, and the place of each among those."""
@@ -183,6 +187,8 @@ class Decomposition:
         """Take the scores that a change in α brings from the gradient of some rows."""
         (distinct, place), coef = self._distinct(rows), np.bincount(self.index, change)
         support, scores = np.flatnonzero(coef), np.empty(len(distinct))
+        if not len(support):
+            return
         height = int(_AT_ONCE // (len(support) + 1))
         for start in range(0, len(distinct), height):
             if start:

@@ -8,14 +8,6 @@ from novikov_opt.numerics.compiled import compiled, sooner
 from novikov_opt.numerics.machine import require_memory
 
 
-def compact(X: Matrix, rows: Array | None = None) -> Matrix:
-    """Some rows of X, or all, made dense if they are quicker to use so."""
-    if not sparse.issparse(X):
-        return X if rows is None else X.take(rows, 0)
-    X = X if rows is None else X[rows]
-    return X.toarray() if X.shape[0] * X.shape[1] < min(3e4 + 3 * X.nnz, 2e6) else X
-
-
 def add_rows(total: Array, X: Matrix, weights: Array) -> None:
     """Add Σ wⱼxⱼ to `total`. Most weights are usually zero."""
     if sparse.issparse(X):

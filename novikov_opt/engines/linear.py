@@ -3,7 +3,7 @@
 Each takes a program and an optional start, and may give up. `steps` runs one as an engine.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +15,7 @@ from novikov_opt.engines.bands import by_cuts, from_guess, on_gram, pivoted
 from novikov_opt.engines.interior import interior_point
 from novikov_opt.engines.pairs import by_pairs
 from novikov_opt.engines.polish import polish, refitted
-from novikov_opt.engines.program import Attempt, Iterate, Program, Progress, mapped, primal_only, restricted
+from novikov_opt.engines.program import Attempt, Iterate, Program, Progress, primal_only, restricted
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.engines.reduction import Reduction
 from novikov_opt.engines.smoothing import Smoothed, from_samples
@@ -26,6 +26,7 @@ _FIRST_CAP = 1e8  # times 1/max‖x‖², the first stand-in for a hard margin's
 _HANDOVER = 1e-3  # the gap at which the active set is nearly known
 _WARM_WIDTH, _LEAST_WIDTH = 0.016, 1e-6  # of the rounded corners: after a warm start, and at the end
 _VERY_TALL = 500  # rows to a feature, past which it pays to set far rows aside
+_WORTH_REPORTING = 5e6  # multiplications between two reports of progress, which take about a millisecond
 _NO_EFFECT = 1e-11  # a coefficient that moves no score by more is zero
 
 
@@ -48,23 +49,36 @@ Method: TypeAlias = Callable[[Task], Attempt]
 
 def steps(method: Method, reduction: Reduction, request: Request) -> Iterator[Step]:
     """Run a method. Where multipliers have no bounds, it runs again for as long as their stand-ins bind."""
-    space, system, count = reduction.composite.space, reduction.features, 0
+    space, system, count, reported = reduction.composite.space, reduction.features, 0, 0
     assert isinstance(space, FeatureSpace)
+    every = 1 if request.stepping else 1 + int(_WORTH_REPORTING / space.work())
 
-    def interim(progress: Progress) -> Step:
-        nonlocal count
-        count += progress.steps
-        return Step(
-            reduction.point(progress.z, progress.alpha), progress.steps, count / (count + 20), progress.work
-        )
+    def interim(search: Attempt) -> Generator[Step, None, Iterate | None]:
+        nonlocal count, reported
+        work = 0.0
+        while True:
+            try:
+                progress = next(search)
+            except StopIteration as end:
+                return end.value
+            count, work = count + progress.steps, work + progress.work
+            if progress.alpha is progress.z is None or (reported and count < reported + every):
+                continue
+            yield Step(
+                reduction.point(progress.z, progress.alpha), count - reported, count / (count + 20), work
+            )
+            reported, work = count, 0.0
 
     z = reduction.start_z(request.start)
     for box in reduction.boxes(_FIRST_CAP / (float(space.spread @ space.spread) or 1.0)):
         program = box.on(system)
         task = Task(program, z, reduction.start_alpha(program, request.start), reduction, request.stepping)
-        if (found := (yield from mapped(method(task), interim))) is None:
+        if (found := (yield from interim(method(task)))) is None:
+            yield Step(Point(), count - reported)
             return
-        yield Step(_answer(reduction, space, found), 1)
+        count += 1
+        yield Step(_answer(reduction, space, found), count - reported)
+        reported = count
         if method is interior_by_qr:
             yield from (Step(_answer(reduction, space, better), 1) for better in refitted(program, found))
         if not reduction.is_capped(program, found.alpha):

@@ -10,7 +10,7 @@ import numpy as np
 from novikov_opt.engines.program import Iterate, Program
 from novikov_opt.engines.systems import Gram
 from novikov_opt.numerics.arrays import Array, squared_norms
-from novikov_opt.numerics.compiled import compiled, sooner
+from novikov_opt.numerics.compiled import compiled, or_in_numpy, sooner
 
 _SHORT_ROWS = 64  # under this length, a loop down the columns of V is the quicker
 _SPARE = 40  # free rows beyond the rank that ties may bring
@@ -42,7 +42,7 @@ def by_pivots(program: Program[Gram], alpha: Array, work: float, traced: bool = 
     lift = float(np.sqrt(np.abs(diagonal)).sum() / count) ** 2 + 1e-100 if system.size else 0.0
     across = np.ascontiguousarray(K.T if system.factored and K.shape[1] < _SHORT_ROWS else K[:0])
     trace = np.empty((_MOST_TRACED, count)) if traced else NO_TRACE
-    level, rounds = sooner(_pivot, 1e3 * count + 50 * count * most)(
+    level, rounds = sooner(_pivot, count * (500 + 30 * most))(
         K,
         across,
         system.factored,
@@ -110,20 +110,23 @@ def _pivot(
     count, most, moves = len(alpha), U.shape[1], np.zeros(K.shape[1])
     y, w, step, column = U[most], U[most + 1], U[most + 2], U[most + 3]
     free, is_free, known, steep = np.zeros(most, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
-    updated = moves if factored else gradient
+    every, touched, touches = (
+        np.arange(max(count, len(across))),
+        np.arange(count),
+        count,
+    )  # rows that may have moved
+    ones, updated = np.ones(count), moves if factored else gradient
     size, level, moved, rounds, scale = 0, 0.0, True, 0, diagonal.mean()
     while work > 0 and rounds < _ROUNDS_A_ROW * (count + 10):
         # Bring the gradient up to date with the α that changed.
-        deficit, mass = total, 0.0
-        for j in range(count):
-            deficit, mass, steep[j] = deficit - alpha[j], mass + abs(alpha[j]), alpha[j] - known[j]
-        for j in range(count):
-            change = steep[j]
-            if change:
-                gradient[j], known[j] = gradient[j] - curvature[j] * change, alpha[j]
-                _add_row(updated, -change, K, j)
-        for k in range(len(across)):
-            _add_row(gradient, moves[k], across, k)
+        deficit, mass, changes = total - _dot(alpha, ones), _magnitude(alpha), 0
+        for j in touched[:touches]:
+            if alpha[j] != known[j]:
+                touched[changes], steep[changes] = j, known[j] - alpha[j]
+                gradient[j], known[j] = gradient[j] + curvature[j] * steep[changes], alpha[j]
+                changes += 1
+        _add_rows(updated, K, touched[:changes], steep)
+        _add_rows(gradient, across, every[: len(across)], moves)
         for j in range(count if factored and not len(across) else 0):
             gradient[j] += _row_dot(K, j, moves)
         for k in range(len(moves) if factored else 0):
@@ -161,6 +164,9 @@ def _pivot(
                     break  # a second dependent row would leave U no digits
 
         # Step until no bound is in the way.
+        touches = size
+        for i in range(size):
+            touched[i] = free[i]
         moved, work = False, work - count * ((len(moves) if factored else size) + 30)
         while size:
             level = (_dot(w[:size], y[:size]) - deficit) / _dot(w[:size], w[:size]) if lift else 0.0
@@ -238,7 +244,7 @@ def _forward(U: Array, v: Array, size: int) -> None:
             v[k] -= value * U[i, k]
 
 
-@compiled
+@or_in_numpy(lambda values: len(values) - 1 - int((values.view(np.int64) >> 16)[::-1].argmax()))
 def _steepest(values: Array) -> int:
     """The place of the largest magnitude. Kept in the value's last bits, it is found by a vector loop."""
     top = np.int64(0)
@@ -247,13 +253,24 @@ def _steepest(values: Array) -> int:
     return int(top & 0xFFFF)
 
 
-@compiled
-def _add_row(v: Array, multiple: float, M: Array, j: int) -> None:
-    for k in range(len(v)):
-        v[k] += multiple * M[np.uint64(j), k]
+@or_in_numpy(
+    lambda v, M, rows, multiples: np.add(v, multiples[: len(rows)] @ M[rows], out=v) if len(rows) else v
+)
+def _add_rows(v: Array, M: Array, rows: Array, multiples: Array) -> None:
+    """Add multiples of some rows of M to v. Four at a time spare most of the loads and stores of v."""
+    whole = len(rows) - len(rows) % 4
+    for i in range(0, whole, 4):
+        a, b, c, d = M[rows[i]], M[rows[i + 1]], M[rows[i + 2]], M[rows[i + 3]]
+        s, t, u, w = multiples[i], multiples[i + 1], multiples[i + 2], multiples[i + 3]
+        for k in range(len(v)):
+            v[k] += s * a[k] + t * b[k] + u * c[k] + w * d[k]
+    for i in range(whole, len(rows)):
+        a, s = M[rows[i]], multiples[i]
+        for k in range(len(v)):
+            v[k] += s * a[k]
 
 
-@compiled
+@or_in_numpy(lambda M, j, v: M[j] @ v)
 def _row_dot(M: Array, j: int, v: Array) -> float:
     total = 0.0
     for k in range(len(v)):
@@ -261,7 +278,15 @@ def _row_dot(M: Array, j: int, v: Array) -> float:
     return total
 
 
-@compiled
+@or_in_numpy(lambda v: np.abs(v).sum())
+def _magnitude(v: Array) -> float:
+    total = 0.0
+    for k in range(len(v)):
+        total += abs(v[k])
+    return total
+
+
+@or_in_numpy(np.dot)
 def _dot(left: Array, right: Array) -> float:
     total = 0.0
     for k in range(len(left)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +9,10 @@ from scipy import sparse
 from novikov_opt.composite.form import Composite, Point, Rows, is_square
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.composite.spaces import KernelSpace
-from novikov_opt.engines.hessian import compact
 from novikov_opt.engines.program import Program
 from novikov_opt.engines.systems import Features
 from novikov_opt.numerics.arrays import Array, Matrix, dense, side_by_side, squared_norms, stacked
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.optimality.multipliers import balanced, summing_to
 
 _GROWTH, _GROWTHS = 1e4, 12  # a stand-in for an infinite bound grows by this factor, this many times at most
@@ -61,16 +60,16 @@ class Reduction:
     def groups(self) -> tuple[Array, Array]:
         """The level of each of the data's rows, and what the α of each level must sum to."""
         assert self.levels is not None
-        group = np.zeros(len(self.composite.fit.weights), np.int64)
+        group = np.zeros((self.copies, len(self.composite.fit.weights)), np.int64)
         for k, rows in enumerate(self.levels.members[1:], 1):
-            group[rows] = k
-        return np.tile(group, self.copies), self.levels.total / self.unit
+            group[:, rows] = k
+        return group.ravel(), self.levels.total / self.unit
 
     @cached_property
     def features(self) -> Features:
         """The system among the features. Free variables other than a plain intercept are columns with no penalty."""
         composite, fit = self.composite, self.composite.fit
-        X, Q, D = compact(composite.live_rows()), composite.quadratic, None
+        X, Q, D = composite.live_rows(), composite.quadratic, None
         extra = 0 if self.has_intercept else len(composite.cost)
 
         def widened(A: Matrix, E: Array | None) -> Matrix:
@@ -154,23 +153,25 @@ class Reduction:
         """A start's α within the box. If the box has grown, a multiplier at its old end moves to the new one."""
         if (alpha := self.given_alpha(start)) is None:
             return None
-        data, reach = slice(self.count), np.maximum(program.high, -program.low)
-        if self._endless is None and not program.curvature.any() and not self.composite.cost.any():
-            share = np.abs(alpha[data]) / np.where(alpha > 0, program.high, -program.low)[data].clip(1e-300)
-            at_old_end = np.count_nonzero(share > (1 - _AT_BOUND) * share.max())
-            if at_old_end > max(1, np.count_nonzero(np.abs(share - 1) < _AT_BOUND)) and share.max() < 1e100:
-                alpha[data] /= share.max() or 1.0
-            alpha[np.abs(alpha) > (1 - _AT_BOUND) * reach] *= 2
-        alpha = np.clip(alpha, program.low, program.high)
+        low, high, signed = program.low, program.high, alpha[: self.count]
+        if self._endless is None and not program.curvature[0] and not self.composite.cost.any():
+            share = np.abs(signed) / (np.where(signed > 0, high[: self.count], -low[: self.count]) + 1e-300)
+            at_old_end = share > (1 - _AT_BOUND) * (most := float(share.max()))
+            if most < 1e100 and np.count_nonzero(at_old_end) > max(
+                1, np.count_nonzero(abs(share - 1) < _AT_BOUND)
+            ):
+                signed /= most
+                share /= most
+            signed[share > 1 - _AT_BOUND] *= 2
+        alpha = np.minimum(np.maximum(alpha, low), high)
         if (
             self.has_intercept
         ):  # the free rows take up any imbalance if they can, so that the rest stay at their bounds
-            excess = alpha[data].sum() - self.groups[1][0]
-            room = np.where(program.free(alpha), alpha - (program.low if excess > 0 else program.high), 0)[
-                data
-            ]
+            excess, free = alpha[: self.count].sum() - self.composite.cost[0] / self.unit, program.free(alpha)
+            rows = free[: self.count].nonzero()[0]
+            room = alpha[rows] - (low if excess > 0 else high)[rows]
             if abs(excess) < abs(room.sum()) < np.inf:
-                alpha[data] -= room * (excess / room.sum())
+                alpha[rows] -= room * (excess / room.sum())
         return alpha
 
     def levelled(self, program: Program, alpha: Array) -> Array:

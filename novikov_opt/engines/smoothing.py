@@ -11,10 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from novikov_opt.engines.hessian import compact
 from novikov_opt.engines.program import Program, Progress, primal_only
 from novikov_opt.engines.systems import Features
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.arrays import Array, compact
 from novikov_opt.numerics.compiled import compiled
 from novikov_opt.numerics.factor import factor
 

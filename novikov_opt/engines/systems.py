@@ -6,15 +6,15 @@ the point stationary, with Δscores + d·Δα = rhs on each row. A row with d = 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.composite.quadratic import QuadraticForm
-from novikov_opt.engines.hessian import add_rows, compact, weighted_gram
-from novikov_opt.numerics.arrays import Array, Matrix, dense, squared_norms
+from novikov_opt.engines.hessian import add_rows, weighted_gram
+from novikov_opt.numerics.arrays import Array, Matrix, compact, dense, squared_norms
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST, Solve, factor, gram_of, inverse_from, whitened
 
 NewtonStep: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]  # (z, α, rhs) ↦ (Δz, Δα)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +11,7 @@ from novikov_opt.decisions.expansion import Expansion, expand
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, checked_matrix
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 
 _SCORES_AT_ONCE = 2**22  # 32 MB: many classes have far more pairs than there is room to score on every row

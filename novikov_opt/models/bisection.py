@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import cast
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+import scipy  # which loads `spatial` on first use
 
 from novikov_opt.composite.statement import Statement
 from novikov_opt.data.dataset import Dataset
@@ -24,6 +23,7 @@ from novikov_opt.numerics.arrays import (
     squared_norms,
     whole,
 )
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.optimality.certificate import NO_LOWER, Witness
 
@@ -104,7 +104,7 @@ class Bisection(Model[BisectionSolution]):
         points, line, least = points[line.argsort()], np.sort(line), np.inf
         for start in range(0, len(points), _TILE):
             block = points[start : start + _TILE]
-            least = pdist(block).min(initial=least)
+            least = scipy.spatial.distance.pdist(block).min(initial=least)
             # A closer pair is closer along the line too.
             end = np.searchsorted(line, line[start + len(block) - 1] + least, "right")
             for later in range(start + _TILE, end, 4 * _TILE):
@@ -125,7 +125,7 @@ class Bisection(Model[BisectionSolution]):
         allowed = np.minimum(sizes, len(self.points) - sizes) >= self.min_size
         parts = np.concatenate([partitions[allowed], ~partitions[allowed]])
         centres = self.centres(parts)
-        radii = np.sqrt((cdist(centres, self.scaled, "sqeuclidean") * parts).max(1))
+        radii = np.sqrt((scipy.spatial.distance.cdist(centres, self.scaled, "sqeuclidean") * parts).max(1))
         # The closest pair is dear to find, and no radius over half of any pair's distance needs it.
         if (radii <= self._some_distance / 2).any():
             radii = np.maximum(radii, self.least_radius)
@@ -136,7 +136,7 @@ class Bisection(Model[BisectionSolution]):
 
     @cached_property
     def _some_distance(self) -> float:
-        distances = cdist(self.scaled[:1], self.scaled)
+        distances = scipy.spatial.distance.cdist(self.scaled[:1], self.scaled)
         return float(distances[distances > 0].min())
 
     def assess(self, candidate: Candidate) -> Bounds:

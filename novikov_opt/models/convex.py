@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from textwrap import shorten
 from typing import Self, TypeVar, Unpack
 
@@ -24,6 +23,7 @@ from novikov_opt.models.candidate import Candidate, Report, vector
 from novikov_opt.models.penalty import parts_of
 from novikov_opt.models.solution import FunctionSolution, Outcome
 from novikov_opt.numerics.arrays import Array, scattered
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.optimality.bounds import blame, bounds, descends_without_end
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.optimality.conic import Conic
@@ -34,6 +34,7 @@ from novikov_opt.terms.penalties import Penalty, Ridge
 F = TypeVar("F", bound=FunctionSolution, covariant=True)
 
 _OWN = "multipliers of own constraints"  # their key in a candidate's details
+_ONE = np.float64(1).tobytes()
 _MOST_GRAM_ROWS = 5000  # up to here, wide data have the Gram matrix in their default dual
 
 
@@ -392,4 +393,4 @@ def primal_of(model: object) -> Convex | None:
 
 def ones_column(count: int, columns: int = 1) -> Array:
     """The column of an intercept, which takes no memory."""
-    return np.broadcast_to(1.0, (count, columns))
+    return np.ndarray((count, columns), float, _ONE, strides=(0, 0))

@@ -1,7 +1,6 @@
 """The min-γ problem: can the points be separated, by how much, and if not, by how little do they fail?"""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -30,6 +29,7 @@ from novikov_opt.numerics.arrays import (
     side_by_side,
     squared_norms,
 )
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # which loads `spatial` on first use
 
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import compiled, sooner
@@ -16,7 +16,7 @@ def best_splits(points: Array, least_size: int, least_radius: float) -> Iterator
 
     A split's code has a bit for each point, and the last point's is never set.
     """
-    count, squares = len(points), cdist(points, points, "sqeuclidean")
+    count, squares = len(points), scipy.spatial.distance.cdist(points, points, "sqeuclidean")
     tables, end = (_subset_sums(squares[: count // 2]), _subset_sums(squares[count // 2 :])), 2 ** (count - 1)
     search, best = sooner(_search, 4 * end * count), (-1.0, 0)
     for start in range(1, end, _SPLITS_AT_ONCE):

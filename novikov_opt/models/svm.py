@@ -1,7 +1,6 @@
 """The support vector machine, and every variant of it that a loss, a penalty and constraints can state."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +14,7 @@ from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex, ones_column
 from novikov_opt.models.solution import DecisionSolution, Outcome, classified
 from novikov_opt.numerics.arrays import Array, positive
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.losses import Hinge, Loss, ResidualLoss
 from novikov_opt.terms.penalties import Penalty, Ridge

@@ -1,6 +1,6 @@
 """Checked float64 matrices, dense or sparse, and the few operations that differ between the two."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,8 @@ Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`
 Index: TypeAlias = Array | slice
 
 EPS = float(np.finfo(float).eps)
+_ALWAYS_DENSE, _NEVER_DENSE = 3e4, 2e6  # entries of a matrix
+_IN_CACHE = 2**17  # values
 HUGE = 1e100  # squares of larger values, and sums of those, overflow
 
 
@@ -41,21 +43,47 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
         raise ValueError(f"{name} must hold numbers only: {error}") from None
 
 
+class Survey(NamedTuple):
+    """The least and the greatest of each column, and a checksum of all the values."""
+
+    low: Array
+    high: Array
+    checksum: int
+
+
 def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
     """The least and the greatest of each column. A value that is not finite is refused by its place."""
+    return survey(X, name)[:2]
+
+
+def checksum(X: Matrix) -> int:
+    """The sum of the values' bits."""
+    return int((X.data if sparse.issparse(X) else X).reshape(-1).view(np.uint64).sum())
+
+
+def survey(X: Matrix, name: str = "X") -> Survey:
     rows, columns = X.shape
     if sparse.issparse(X):
         seen = np.tile([np.inf, -np.inf, 0.0], (columns, 1))
         sooner(_tally, 3 * X.nnz)(seen, X.indices, X.data)
-        low, high, gaps = seen[:, 0].copy(), seen[:, 1].copy(), seen[:, 2] < rows
+        low, high, gaps, bits = seen[:, 0].copy(), seen[:, 1].copy(), seen[:, 2] < rows, checksum(X)
         low[gaps], high[gaps] = np.minimum(low[gaps], 0), np.maximum(high[gaps], 0)
     else:
         # NumPy reduces long rows much faster than short ones, so lay several side by side.
         fold = max(1, min(1024 // columns, rows // 16))
-        end = rows - rows % fold
-        folded = X[:end].reshape(-1, fold * columns)
-        low = np.concatenate([folded.min(0).reshape(fold, -1), X[end:]]).min(0)
-        high = np.concatenate([folded.max(0).reshape(fold, -1), X[end:]]).max(0)
+        end, height = rows - rows % fold, max(128, _IN_CACHE // (fold * columns))
+        folded, lows, highs, bits = (
+            X[:end].reshape(-1, fold * columns),
+            [X[end:]],
+            [X[end:]],
+            checksum(X[end:]),
+        )
+        for start in range(0, len(folded), height):  # three looks at each piece, while it is in the cache
+            piece = folded[start : start + height]
+            lows.append(piece.min(0).reshape(fold, -1))
+            highs.append(piece.max(0).reshape(fold, -1))
+            bits += checksum(piece)
+        low, high = np.concatenate(lows).min(0), np.concatenate(highs).max(0)
     if not (high.max() < HUGE and low.min() > -HUGE):
         cells = sparse.coo_array(X)
         k = np.argmin(np.abs(cells.data) < HUGE)
@@ -63,7 +91,7 @@ def column_range(X: Matrix, name: str = "X") -> tuple[Array, Array]:
             f"{name} holds {str(cells.data[k]).replace('nan', 'NaN')} at row {cells.row[k]}, "
             f"column {cells.col[k]} (counted from 0); every value must be finite and under {HUGE:g}"
         )
-    return low, high
+    return Survey(low, high, bits % 2**64)
 
 
 @compiled
@@ -88,6 +116,14 @@ def checked_matrix(X: Any, columns: int | None = None) -> Matrix:
 
 def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
+
+
+def compact(X: Matrix, rows: Array | None = None) -> Matrix:
+    """Some rows of X, or all, made dense if they are quicker to use so."""
+    if not sparse.issparse(X):
+        return X if rows is None else X.take(rows, 0)
+    X = X if rows is None else X[rows]
+    return X.toarray() if X.shape[0] * X.shape[1] < min(_ALWAYS_DENSE + 3 * X.nnz, _NEVER_DENSE) else X
 
 
 def with_short_indices(X: Matrix) -> Matrix:

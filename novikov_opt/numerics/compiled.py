@@ -46,6 +46,16 @@ def compiled(loop: F) -> F:
     return cast(F, call)
 
 
+def or_in_numpy(same: Callable[..., object]) -> Callable[[F], F]:
+    """Compile a loop that is one NumPy call, and use that call where its caller runs as plain Python."""
+
+    def decorate(loop: F) -> F:
+        vars(call := compiled(loop))["plain"] = lambda: same
+        return call
+
+    return decorate
+
+
 def sooner(loop: F, steps: float) -> F:
     """A compiled loop, or the same loop in plain Python until the time lost that way would pay for loading."""
     global _forgone

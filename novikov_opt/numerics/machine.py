@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import cache, cached_property
+from functools import cache
 from itertools import dropwhile, repeat
 from pathlib import Path
 from traceback import walk_stack
@@ -197,12 +197,6 @@ def _in_child() -> None:
         _Lease.holder = None
         with _blas()[1]:
             _set_threads(_Lease.counts)
-    if sys.version_info < (3, 12):  # a cached property then has one lock for all instances
-        modules = [module for name, module in sys.modules.items() if name.startswith(_OURS)]
-        for kind in (each for module in modules for each in vars(module).values() if isinstance(each, type)):
-            for member in vars(kind).values():
-                if isinstance(member, cached_property):
-                    vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

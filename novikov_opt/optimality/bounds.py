@@ -88,6 +88,10 @@ def blame(composite: Composite, lower: Witness[Point], upper: Witness[Point]) ->
         and 0 < relative_gap(lower.value, upper.value) < np.inf
     ):
         return {}
+    if (
+        upper.estimate - lower.estimate <= (upper.value - lower.value) / 100
+    ):  # it is all allowance for rounding
+        return {"stationarity": 0.0, "complementarity": 0.0}
     fit, multipliers, free = composite.fit, lower.point.duals[0], upper.point.free
     if multipliers is None or upper.scores is None or free is None:
         return {}

@@ -21,7 +21,8 @@ from novikov_opt.optimality.multipliers import Duals, levelled, orthogonal
 from novikov_opt.terms.piecewise import Pieces, Piecewise
 
 _FEW_COLUMNS = 1000  # up to here, a precise bound moves the multipliers and does not scale them
-_NEARLY_ZERO = 1e-3  # an imbalance above which no proof that it can be zero is tried
+_NEARLY_ZERO = 1e-4  # an imbalance above which no proof that it can be zero is tried,
+_QUICK_PROOF = 1e5  # and the work of a check, past which the imbalance must be a thousand times less
 _NO_LOSS = Pieces(0.0, 0.0)
 
 
@@ -189,10 +190,11 @@ def bound_without_ridge(
     """
     space, given = composite.space, [Rounded(own, 0.0) for own in duals]
     if isinstance(space, KernelSpace):
-        near = image and image.square[0] <= (_NEARLY_ZERO**2 * space.lengths @ np.abs(image.coef)) ** 2
+        near = image and image.square[0] <= (_NEARLY_ZERO * space.lengths @ np.abs(image.coef)) ** 2
     else:
         rhs = np.append(np.zeros(space.size), cost)
-        near = _imbalance(composite, space, given, np.arange(space.size), rhs) <= _NEARLY_ZERO
+        limit = _NEARLY_ZERO if space.work() < _QUICK_PROOF else _NEARLY_ZERO / 1000
+        near = _imbalance(composite, space, given, np.arange(space.size), rhs) <= limit
     if not near:
         return NO_LOWER
     basis = space.basis()

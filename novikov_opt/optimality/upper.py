@@ -15,7 +15,7 @@ from novikov_opt.terms.own import OwnConstraint
 from novikov_opt.terms.piecewise import Pieces, Piecewise
 
 _HAIR = 1e-5  # a margin that is short by less than this may be so only by a solver's rounding
-_NEGLIGIBLE = 1e-9  # a share of the objective
+_NEGLIGIBLE = 1e-8  # a share of the objective
 _FEASIBLE = 1e-6  # an answer that had to be moved by more gives no upper bound
 _PAST_MARGIN = Pieces(0.0, np.inf, corner=1 + 1e-9)  # a hard margin, with room for the scores' rounding
 
@@ -122,7 +122,7 @@ def _objective(composite: Composite, image: Image, free: Array, v: Rounded, prec
             )
             doubt += float(np.sum(np.abs(cost) * z_part.error))
     loss = fit.term.total(v, fit.weights)
-    rounded = 0.0 if fit.term.is_constraint else fit.term.total(Rounded(v.value, 0.0), fit.weights)
+    rounded = 0.0 if fit.term.is_constraint else float(np.einsum("i,i", fit.weights, fit.term.value(v.value)))
     estimate = ridge + sum(parts[1:]) + linear + rounded
     terms = len(fit.weights) + space.size + sum(block.A.shape[0] for block in composite.blocks)
     doubt += roundoff(terms + 16) * (sum(map(abs, parts)) + abs(loss) + linear_size)

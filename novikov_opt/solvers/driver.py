@@ -20,7 +20,7 @@ from novikov_opt.solvers.protocol import Context, Nested, Solver
 S = TypeVar("S", bound=Solution)
 
 _FREE_CHECKS = 50  # the first candidates that are not interim are all checked
-_WORK_PER_CHECK = 20  # after that, a solver works this many times as much as the check that follows,
+_WORK_PER_CHECK = 30  # after that, a solver works this many times as much as the check that follows,
 _SHARE_PER_CHECK = 0.02  # and at least this share of all that it has worked
 _VERDICTS = {
     Status.OPTIMAL: "the gap is within the tolerance",

@@ -4,7 +4,7 @@ A condition looks only at the problem and at whether there is a start, never at 
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import primal_of
 from novikov_opt.models.fusion import Fusion
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.methods import tuned
 from novikov_opt.solvers.methods.cvxpy import CVXPY
@@ -96,10 +97,12 @@ class Shape:
             return 0
         if not (self.factorable and sparse.issparse(X)):
             return 0 if self.factorable else ALL_PASSES
+        if X.nnz < 3e4 and min(X.shape) <= 400:  # Newton's method takes no time at all
+            return 0
         price = np.inf if self.hard else float(fit.weights.mean() / (np.std(fit.target) or 1.0))
-        hardness = price * float(np.square(X.data).sum()) / X.shape[0]  # C·‖x‖²
+        hardness = price * float(np.einsum("i,i", X.data, X.data)) / X.shape[0]  # C·‖x‖²
         if min(X.shape) <= 400:  # it wins only if one visit takes most rows to their bounds
-            return 50 if X.nnz > 3e4 and hardness < 0.1 else 0
+            return 50 if hardness < 0.1 else 0
         newtons_time = 50 + min(X.shape) ** 3 // (8 * (X.nnz + 2 * X.shape[0]))
         # Overlapping classes take about 30·C·‖x‖² passes. Separable ones can take far fewer, so it always gets a try.
         return 2 * newtons_time if 30 * hardness < newtons_time else newtons_time // 5

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf, isfinite, nan
 from os import PathLike
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from novikov_opt.data.spelling import spelt
 from novikov_opt.models.base import Model
 from novikov_opt.numerics.arrays import positive
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.studies import layout
 from novikov_opt.studies.trials import REFUSED, Row
 

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from novikov_opt.numerics.arrays import HUGE, Array
+from novikov_opt.numerics.caching import cached_property
 
 Column = int | str
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # which loads `spatial` on first use
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
@@ -106,7 +106,11 @@ class FarthestPair(Solver):
         order = np.argsort(-squared_norms(points), kind="stable")
         points, rows = points[order], model.distinct[order]
         squares = squared_norms(points)
-        norms, start, longest = np.sqrt(squares), 0, cdist(points[:1], points, "sqeuclidean").max()
+        norms, start, longest = (
+            np.sqrt(squares),
+            0,
+            scipy.spatial.distance.cdist(points[:1], points, "sqeuclidean").max(),
+        )
         found: list[tuple[float, Array]] = []
         while (reach := np.count_nonzero(norms + norms[start] >= _TIE * np.sqrt(longest))) > start + 1:
             stop = int(min(start + 1 + _VALUES_AT_ONCE // (reach - start), reach - 1))
@@ -128,7 +132,7 @@ class FarthestPair(Solver):
     def _clusters(self, model: Bisection, clusters: Array, best: _Best) -> Generator[Candidate, None, Array]:
         """Grow two masks, in passes, by the points that are much nearer to one centre than to the other."""
         while True:
-            distances = cdist(model.centres(clusters), model.scaled)
+            distances = scipy.spatial.distance.cdist(model.centres(clusters), model.scaled)
             joining = (distances <= self.ratio * distances[::-1]) & ~clusters.any(0)
             joining[1] &= ~joining[0]
             if not joining.any():
@@ -169,7 +173,7 @@ def _local_search(model: Bisection, parts: Array, best: _Best) -> Iterator[Candi
 def _neighbours(model: Bisection, parts: Array) -> Iterator[Array]:
     """Cuts across the line of centres; then, once every point is placed, moves of one that may matter."""
     count, size = len(model.points), model.points.size
-    squares = cdist(model.centres(parts), model.scaled, "sqeuclidean")
+    squares = scipy.spatial.distance.cdist(model.centres(parts), model.scaled, "sqeuclidean")
     ranks = np.empty(count, int)
     ranks[np.argsort(squares[0] - squares[1])] = np.arange(count)
     fewest, most = model.min_size, count - model.min_size

@@ -10,13 +10,12 @@ import numpy as np
 
 from novikov_opt.composite.spaces import KernelSpace
 from novikov_opt.engines.corrections import NEVER, KernelRows, State, TrainingRows
-from novikov_opt.engines.hessian import compact
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.solution import Solution
 from novikov_opt.models.svm import SVM
-from novikov_opt.numerics.arrays import Array, whole
+from novikov_opt.numerics.arrays import Array, compact, whole
 from novikov_opt.numerics.rounding import Rounded
 from novikov_opt.optimality.multipliers import balanced
 from novikov_opt.solvers.protocol import Context, Solver

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +22,7 @@ from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex, primal_of
 from novikov_opt.numerics.arrays import Array, squared_norms
+from novikov_opt.numerics.caching import cached_property
 from novikov_opt.solvers.protocol import Context, Solver
 
 CACHE_MB = 2000.0
