@@ -18,6 +18,7 @@ from sklearn.datasets import load_breast_cancer
 import novikov_opt as no
 from novikov_opt.numerics.equations import Equations, solution_near
 from novikov_opt.optimality.certificate import Witness, judge
+from novikov_opt.terms.penalties import NormPenalty
 
 LINE = no.Dataset([[0], [1], [2], [3]], [0, 0, 1, 1])
 BLOBS = no.generate.blobs(60, 4, distance=1.5)
@@ -329,3 +330,132 @@ for way in (no.solve, no.solve, lambda model: [*no.iterate(model)][-1]):
         [sys.executable, "-c", code], capture_output=True, check=True
     ).stdout.splitlines()
     assert later == [first, first] and first.count(b"optimal") == 8
+
+
+@pytest.mark.parametrize("penalty", [no.L1(), no.Ridge(), no.Ridge() + no.L1(), None], ids=repr)
+@pytest.mark.parametrize("gap", [1e-5, 1e-8, 1e-10])
+def test_a_thin_hard_margin_is_never_infeasible(penalty, gap):
+    model = no.SVM(no.Dataset([[0], [1], [1 + gap], [2]], [0, 0, 1, 1]), math.inf, penalty=penalty)
+    assert no.solve(model, warn=False).status != "infeasible"
+    near_ray = no.Candidate(coef=[0.0], intercept=0.0, multipliers=[0, 1, 1, 0])
+    assert no.certify(model, near_ray).status != "infeasible"
+
+
+def test_an_affine_expression_with_no_gradient_is_not_read_as_zero():
+    # By hand: at a = 0.1 the rows' losses sum to 4 − 0.4.
+    limited = no.solve(no.SVM(LINE, constraints=lambda a, b: [a**1 <= 0.1]))
+    assert limited.objective == pytest.approx(3.605, rel=1e-5)
+    assert no.solve(no.SVM(LINE, constraints=lambda a, b: [a**1 >= 0.1])).objective == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("stiffness", [1, 1e6, 1e10, 1e14, 1e15])
+def test_a_quadratic_is_judged_by_its_matrix_and_not_by_a_rounded_root(stiffness):
+    # The best a is (½, ½), on which the stiff part is zero.
+    data, M = no.Dataset([[-1, -1], [1, 1]], [0, 1]), np.eye(2) + stiffness * np.array([[1, -1], [-1, 1]])
+    solution = no.solve(no.SVM(data, 10, penalty=no.Quadratic(M)), warn=False)
+    assert_true_of(solution, 0.25)
+    assert solution.status == "optimal" or stiffness > 1e6
+    tilted = no.SVM(data, penalty=no.Quadratic(M) + no.CustomPenalty(lambda a: -cp.sum(a)))
+    assert no.solve(tilted, warn=False).status != "unbounded"
+
+
+def test_the_floor_of_the_gap_follows_the_scale_of_the_problem():
+    x = np.linspace(-1, 1, 40)
+    timestamps = no.Regression(no.Dataset(x[:, None], 1.7e12 + x))
+    assert no.certify(timestamps, no.Candidate(coef=[0.0], multipliers=np.zeros(40))).status == "stopped"
+    wide = no.Dataset(1e6 * LINE.X, LINE.y)  # the hard margin has a = 2e-6
+    own = no.SVM(wide, math.inf, penalty=no.CustomPenalty(lambda a: cp.sum_squares(a) / 2))
+    solution = no.solve(own, warn=False)
+    assert solution.status != "optimal" or solution.objective == pytest.approx(2e-12, rel=1e-5, abs=0)
+
+
+def test_a_subclass_of_a_kernel_is_solved_and_tested_by_its_own_values():
+    class Fourfold(no.RBF):
+        def blocks(self, A, B, dtype=float):
+            block = super().blocks(A, B, dtype)
+            return lambda i, j: 4 * block(i, j)
+
+    class Sigmoid(no.Polynomial):
+        def blocks(self, A, B, dtype=float):
+            return lambda i, j: np.tanh(0.3 * A[i] @ B[j].T)
+
+    own, plain = (no.solve(no.SVM(LINE, kernel=kernel)) for kernel in (Fourfold(0.5), 4 * no.RBF(0.5)))
+    assert own.objective == pytest.approx(plain.objective)
+    with pytest.raises(ValueError, match="semidefinite"):
+        no.SVM(BLOBS, kernel=Sigmoid())
+
+
+def test_a_point_outside_the_domain_of_a_constraint_gives_no_bound():
+    model = no.SVM(no.Dataset(LINE.X, [1, 1, 0, 0]), constraints=lambda a, b: [cp.inv_pos(a[0]) <= 1])
+    assert no.certify(model, no.Candidate(coef=[-1.0], intercept=1.5)).upper == math.inf
+
+
+def test_a_loss_may_be_negative():
+    class Lowered(no.Logistic):
+        def value(self, v):
+            return super().value(v) - math.log(2)
+
+        def dual_value(self, slopes):
+            return super().dual_value(slopes) - math.log(2)
+
+    solution = no.solve(no.SVM(LINE, loss=Lowered()))
+    assert solution.status == "optimal"
+    assert_true_of(solution, no.solve(no.SVM(LINE, loss=no.Logistic()), tol=1e-12).objective - 4 * math.log(2))
+
+
+def test_a_piecewise_loss_cannot_have_values_of_its_own():
+    class Ramp(no.Hinge):
+        def value(self, v):
+            return np.clip(1 - v, 0, 10)
+
+    with pytest.raises(ValueError, match="CustomLoss"):
+        no.SVM(LINE, loss=Ramp())
+
+
+def test_the_pieces_of_a_norm_may_skip_a_number():
+    class Skipping(NormPenalty):
+        def operator(self, data):
+            return np.eye(4)
+
+        def pieces(self, rows):
+            return np.array([0, 0, 2, 3])
+
+    own, groups = (no.SVM(BLOBS, penalty=term) for term in (Skipping(), no.GroupLasso([[0, 1], [2], [3]])))
+    assert no.solve(own).objective == pytest.approx(no.solve(groups).objective, rel=1e-5)
+
+
+LINEAR_SPELLINGS = {
+    "NonNeg": lambda a, b: [cp.NonNeg(-a)],
+    "Zero": lambda a, b: [cp.Zero(a[0])],
+    "max": lambda a, b: [cp.max(a) <= 0.1],
+    "min": lambda a, b: [cp.min(a) >= 0.3],
+    "abs": lambda a, b: [cp.abs(a) <= np.array([0.1, 0.2, 0.05, 9])],
+    "abs under a variable": lambda a, b: [cp.abs(a[:2] - 0.1) <= a[3]],
+    "norm_inf": lambda a, b: [cp.norm(a, "inf") <= 0.2],
+}
+
+
+@pytest.mark.parametrize("name", LINEAR_SPELLINGS)
+def test_each_spelling_of_a_linear_constraint_is_proved(name):
+    a, b = cp.Variable(4), cp.Variable()
+    rules = LINEAR_SPELLINGS[name](a, b)
+    loss = cp.sum(cp.pos(1 - cp.multiply(BLOBS.signs, BLOBS.X @ a + b)))
+    optimum = cp.Problem(cp.Minimize(cp.sum_squares(a) / 2 + loss), rules).solve("CLARABEL")
+    solution = no.solve(no.SVM(BLOBS, constraints=LINEAR_SPELLINGS[name]), tol=1e-9)
+    assert solution.status == "optimal" and solution.objective == pytest.approx(optimum, rel=1e-7)
+    assert solution.constraint_multipliers[0] == pytest.approx(rules[0].dual_value, abs=1e-3)
+
+
+def test_constraints_at_the_edge_of_feasibility():
+    def status(constraints):
+        return no.solve(no.SVM(BLOBS, constraints=constraints), warn=False).status
+
+    assert status(lambda a, b: [cp.norm(a) <= 0]) == "optimal"
+    assert status(lambda a, b: [cp.abs(a) <= -1]) == "infeasible"
+    # In floats 0.1 + 0.2 is not 0.3, so no point meets these exactly.
+    assert status(lambda a, b: [a[0] == 0.1, a[1] == 0.2, a[0] + a[1] == 0.3]) == "stationary"
+
+
+def test_a_lone_free_variable_is_not_ignored():
+    with pytest.raises(ValueError, match="both intercept and rho"):
+        no.certify(no.NuSVM(BLOBS), no.Candidate(coef=np.ones(4), rho=50.0))

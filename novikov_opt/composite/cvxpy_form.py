@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from novikov_opt.composite.form import Composite, Point, is_square
+from novikov_opt.composite.form import Composite, Point, Square
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.composite.spaces import FeatureSpace, KernelSpace
 from novikov_opt.numerics.arrays import Array
@@ -48,7 +48,9 @@ def primal_form(composite: Composite, names: Sequence[str]) -> Form[Point]:
     terms = [fit.term.primal_form(_less(scores, fit.target), fit.weights)]
     for block in composite.blocks:
         v = _less(argument(block.A @ a, block.E), block.target)
-        terms.append(Written(0.0, []) if is_square(block) else block.term.primal_form(v, block.weights))
+        terms.append(
+            Written(0.0, []) if isinstance(block, Square) else block.term.primal_form(v, block.weights)
+        )
     total = _quadratic(composite.quadratic, a) if isinstance(space, FeatureSpace) else cp.sum_squares(a) / 2
     total += sum(cost * variable for cost, variable in zip(composite.cost, free, strict=True) if cost)
     total += sum(term.objective for term in terms) + (0 if composite.tilt is None else composite.tilt @ a)
@@ -71,7 +73,8 @@ def dual_form(composite: Composite, on_gram: bool) -> Form[Point]:
     fit, space = composite.fit, composite.space
     multipliers = cp.Variable(len(fit.weights), name="lambda")
     duals = [
-        None if is_square(block) else cp.Variable(block.A.shape[0], name="s") for block in composite.blocks
+        None if isinstance(block, Square) else cp.Variable(block.A.shape[0], name="s")
+        for block in composite.blocks
     ]
     blocks = [(block, s) for block, s in zip(composite.blocks, duals, strict=True) if s is not None]
     total, rules = 0.0, []

@@ -19,8 +19,10 @@ from novikov_opt.composite.spaces import FeatureSpace, Space
 from novikov_opt.numerics.arrays import Array, Index, Matrix, longest_row, scattered, stacked
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.exact import fractions
+from novikov_opt.numerics.factor import root
 from novikov_opt.numerics.rounding import Rounded, roundoff
-from novikov_opt.terms.piecewise import HALF_SQUARE, Piecewise, Separable
+from novikov_opt.terms.norms import MatrixForm
+from novikov_opt.terms.piecewise import ZERO, Piecewise, Separable
 from novikov_opt.terms.term import Term
 
 
@@ -149,6 +151,40 @@ class Block:
         slack = roundoff(longest_row(A) + 1)
         return Rounded(A @ multipliers.value, magnitudes @ (multipliers.error + slack * multipliers.size))
 
+    def value(self, coef: Rounded, free: Rounded) -> float:
+        """The most that the term can be, within the errors of the variables."""
+        return self.term.total(self.argument(coef, free), self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Square(Block):
+    """½‖Aa‖², which the engines take as a part of the quadratic."""
+
+    @property
+    def root(self) -> Matrix:
+        """R, where the term is ½‖Ra‖²."""
+        return self.A
+
+    def multipliers(self, coef: Array) -> Array:
+        """The best multipliers at these coefficients."""
+        return -(self.A @ coef)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixSquare(Square):
+    """½w·aᵀAa. The engines take a root of A, but that is rounded, so the bounds take A itself."""
+
+    @cached_property
+    def root(self) -> Matrix:
+        return np.sqrt(self.weights[0]) * root(self.A)
+
+    def multipliers(self, coef: Array) -> Array:
+        return -self.weights * coef
+
+    def value(self, coef: Rounded, free: Rounded) -> float:
+        assert isinstance(self.term, MatrixForm)
+        return float(self.weights[0]) * self.term.half_square(coef)
+
 
 class Levels(NamedTuple):
     """Free variables that amount to one intercept for each group of rows: the levels are `pattern` @ free.
@@ -201,15 +237,24 @@ class Composite:
         return self.tilt is not None or bool(self.cost.any())
 
     @cached_property
+    def least(self) -> float:
+        """The dual's value at zero multipliers, which are feasible if there is no linear part."""
+        if self.has_linear_part:
+            return -np.inf
+        term, weights = self.fit.term, self.fit.weights
+        is_zero = isinstance(term, Piecewise) or not term.has_dual
+        return 0.0 if is_zero else term.dual_total(Rounded(0 * weights, 0.0), weights)
+
+    @cached_property
     def quadratic(self) -> QuadraticForm:
         """The diagonal, with the blocks that are sums of squares."""
-        roots = [block.A for block in self.blocks if is_square(block)]
+        roots = [block.root for block in self.blocks if isinstance(block, Square)]
         return QuadraticForm(self.diagonal, stacked(roots) if roots else None)
 
     @cached_property
     def others(self) -> tuple[Block, ...]:
         """The blocks that are not in `quadratic`."""
-        return tuple(block for block in self.blocks if not is_square(block))
+        return tuple(block for block in self.blocks if not isinstance(block, Square))
 
     @cached_property
     def is_plain(self) -> bool:
@@ -251,6 +296,11 @@ class Composite:
         """Whether there are `levels`, and no other term takes a free variable."""
         return self.levels is not None and all(block.E is None for block in self.blocks)
 
+    def penalty(self, coef: Rounded, free: Rounded) -> float:
+        """The ridge and the blocks that are not constraints, at their most."""
+        values = (block.value(coef, free) for block in self.blocks if not block.term.is_constraint)
+        return float(self.diagonal @ coef.size**2) / 2 + sum(values)
+
     def alpha(self, multipliers: Rounded) -> Rounded:
         """The signed multipliers of all the space's rows, from those of the data's term."""
         fit, count = self.fit, len(self.space.data)
@@ -266,19 +316,14 @@ class Composite:
         """The rate at which the objective grows far along a direction z, as a problem in that direction."""
         assert isinstance(self.space, FeatureSpace)
         fit, held = self.fit, np.flatnonzero(self.diagonal)
-        blocks = [replace(block, term=block.term.recession(), target=0.0) for block in self.blocks]
+        blocks = [Block(block.term.recession(), block.weights, block.A, block.E) for block in self.blocks]
         if len(held):
-            blocks.append(Block(HALF_SQUARE.recession(), np.ones(len(held)), picking(held, self.space.size)))
+            blocks.append(Block(ZERO, np.ones(len(held)), picking(held, self.space.size)))
         term = fit.term.recession()
         assert isinstance(term, Separable)
         return replace(
             self, diagonal=0 * self.diagonal, fit=replace(fit, term=term, target=0.0), blocks=tuple(blocks)
         )
-
-
-def is_square(part: Fit | Block) -> bool:
-    """Whether a term is ½‖Aa‖²."""
-    return part.term is HALF_SQUARE or part.term == HALF_SQUARE
 
 
 def picking(columns: Array, size: int) -> Matrix:

@@ -13,7 +13,7 @@ from novikov_opt.composite.form import Block
 from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.terms.norms import Ball
 from novikov_opt.terms.own import Function, OwnConstraint, OwnFunction, convex_expression
-from novikov_opt.terms.piecewise import NOT_NEGATIVE, ZERO, Pieces
+from novikov_opt.terms.piecewise import NOT_NEGATIVE, ZERO
 from novikov_opt.terms.term import Term
 
 if TYPE_CHECKING:
@@ -100,51 +100,64 @@ def _own(constraints: Rules, number: int, rule: "Constraint", size: int, interce
 
 
 def _recognised(rule: "Constraint", a: "Variable", b: "Variable | None") -> Rule | None:
-    """A linear equality or inequality, or a limit on absolute values or on a norm of an affine expression."""
+    """A linear equality or inequality, one that unfolds into some, or a limit on a norm of an affine expression."""
     import cvxpy as cp
 
-    is_equality = isinstance(rule, cp.constraints.Equality)
-    if not (is_equality or isinstance(rule, cp.constraints.Inequality)):
+    is_equality = isinstance(rule, cp.constraints.Equality | cp.Zero)
+    if isinstance(rule, cp.constraints.Equality | cp.constraints.Inequality):
+        left, right = rule.args
+    elif isinstance(rule, cp.NonNeg | cp.Zero):
+        left, right = (*rule.args, cp.Constant(0.0))[:: 1 if is_equality else -1]
+    else:
         return None
-    left, right = rule.args
     if (linear := _affine(right - left, a, b)) is not None:
-        return _entries(ZERO if is_equality else NOT_NEGATIVE, linear, rule, lambda multipliers: multipliers)
-    if is_equality or not right.is_constant() or len(limits := np.unique(right.value)) > 1:
+        return _entries(ZERO if is_equality else NOT_NEGATIVE, linear, rule)
+    if is_equality:
         return None
-    if (inner := _affine(left.args[0], a, b)) is None or not 0 <= (limit := float(limits[0])) < np.inf:
+    if isinstance(left, cp.abs) or (left.is_scalar() and isinstance(left, cp.atoms.norm_inf)):
+        slacks = [right - left.args[0], right + left.args[0]]
+    elif left.is_scalar() and isinstance(left, cp.max):
+        slacks = [right - left.args[0]]
+    elif right.is_scalar() and isinstance(right, cp.min):
+        slacks = [right.args[0] - left]
+    else:
+        return _ball(rule, left, right, a, b)
+    if rule.size not in (1, slacks[0].size) or (rule.size > 1 and not isinstance(left, cp.abs)):
         return None
-    within = Pieces(-np.inf, np.inf, tube=limit)
-    if isinstance(left, cp.abs):
-        return _entries(within, inner, rule, np.abs) if left.shape == rule.shape else None
-    if not (left.is_scalar() and rule.size == 1):
-        return None
-    if isinstance(left, cp.atoms.norm_inf):
-        return Rule(_block(within, inner), str(rule), lambda multipliers: np.abs(multipliers).sum())
-    if isinstance(left, cp.atoms.norm1) or (isinstance(left, cp.atoms.Pnorm) and left.p == 2):
-        ball = Ball(1 if isinstance(left, cp.atoms.norm1) else 2, limit)
-        return Rule(_block(ball, inner), str(rule), lambda multipliers: np.array(ball.dual_norm(multipliers)))
-    if (
-        isinstance(left, cp.quad_over_lin)
-        and left.args[1].is_constant()
-        and left.args[1].value == 1
-        and limit
-    ):
-        ball = Ball(2, limit**0.5)
-        return Rule(_block(ball, inner), str(rule), lambda m: np.array(ball.dual_norm(m) / (2 * ball.radius)))
-    return None
+    linear = _affine(cp.hstack([cp.vec(slack, order="F") for slack in slacks]), a, b)
+    return linear and _entries(NOT_NEGATIVE, linear, rule)
 
 
-def _entries(term: Term, linear: Affine, rule: "Constraint", price: Callable[[Array], Array]) -> Rule:
-    """A constraint on each entry. An entry whose limit is infinite constrains nothing, and is left out."""
-    kept, shape = np.flatnonzero(linear.constant < np.inf), rule.shape
-    if not np.isfinite(linear.constant[kept]).all() or (term != NOT_NEGATIVE and len(kept) < rule.size):
+def _ball(
+    rule: "Constraint", left: "Expression", right: "Expression", a: "Variable", b: "Variable | None"
+) -> Rule | None:
+    """A constant limit on the 1-norm, the 2-norm or the sum of squares of an affine expression."""
+    import cvxpy as cp
+
+    is_square = isinstance(left, cp.quad_over_lin) and left.args[1].is_constant() and left.args[1].value == 1
+    is_norm = isinstance(left, cp.atoms.norm1) or (isinstance(left, cp.atoms.Pnorm) and left.p == 2)
+    if not ((is_square or is_norm) and rule.size == 1 and right.is_constant()):
+        return None
+    if (inner := _affine(left.args[0], a, b)) is None or not 0 <= (
+        limit := np.asarray(right.value).item()
+    ) < np.inf:
+        return None
+    ball = Ball(1 if isinstance(left, cp.atoms.norm1) else 2, limit**0.5 if is_square else limit)
+    slope = 2 * ball.radius if is_square else 1.0  # of the left side, by the norm
+    return Rule(
+        _block(ball if limit else ZERO, inner),
+        str(rule),
+        lambda multipliers: np.array(ball.dual_norm(multipliers) / slope if slope else np.inf),
+    )
+
+
+def _entries(term: Term, linear: Affine, rule: "Constraint") -> Rule:
+    """A constraint on each entry, or several on each, whose multipliers add up. An infinite limit is left out."""
+    kept, shape, size = np.flatnonzero(linear.constant < np.inf), rule.shape, rule.size
+    if not np.isfinite(linear.constant[kept]).all() or (term == ZERO and len(kept) < size):
         raise ValueError(f"the constraint {rule} holds a limit that no number can meet")
-
-    def multiplier(multipliers: Array) -> Array:
-        return np.bincount(kept, price(multipliers), len(linear.constant)).reshape(shape, order="F")
-
     block = _block(term, Affine(linear.A[kept], linear.E[kept], linear.constant[kept])) if len(kept) else None
-    return Rule(block, str(rule), multiplier)
+    return Rule(block, str(rule), lambda own: np.bincount(kept % size, own, size).reshape(shape, order="F"))
 
 
 def _block(term: Term, linear: Affine) -> Block:
@@ -161,6 +174,8 @@ def _affine(expression: "Expression", a: "Variable", b: "Variable | None") -> Af
         variable.value = np.zeros(variable.shape)
     with np.errstate(invalid="ignore"):
         constant, gradients = np.ravel(expression.value, order="F").astype(float), expression.grad
+    if any(gradient is None for gradient in gradients.values()):  # CVXPY has none for a**1 at zero
+        return None
     parts = [
         sparse.csr_array(np.atleast_2d(gradient) if np.isscalar(gradient) else gradient).T.tocsr()
         if (gradient := gradients.get(variable)) is not None

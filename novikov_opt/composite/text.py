@@ -92,11 +92,11 @@ class Text:
             for number, (weight, term) in enumerate(others):
                 s = "stuvyz"[number % 6] + "′" * (number // 6)
                 if isinstance(term, NormPenalty):
-                    norm = (
-                        term.dual_norm if getattr(term, "weights", None) is None else term.weighted_dual_norm
-                    )
+                    rule = f"{term.dual_norm} ≤ {weight:g}"
+                    if getattr(term, "weights", None) is not None:
+                        rule = term.weighted_dual_rule.format("" if weight == 1 else f"{weight:g} ")
                     parts.append(term.share.replace("s", s))
-                    rules.append(f"{norm.replace('s', s)} ≤ {weight:g}")
+                    rules.append(rule.replace("s", s))
                 else:
                     parts.append(s)
                     objective.append(f"− h*({s})" if weight == 1 else f"− {weight:g} h*({s}/{weight:g})")
@@ -166,9 +166,9 @@ class Text:
                 f"− {loss.tube:g} Σⱼ |λⱼ|" if loss.tube else "",
             ], []
         if isinstance(loss, Piecewise):
-            bend = "¼" if loss.curvature == 0.5 else f"{loss.curvature / 2:g}"
+            bend = {0.5: "¼ ", 2.0: ""}.get(loss.curvature, f"{loss.curvature / 2:g} ")
             formula = _joined(
-                "s" if loss.corner else "", f"− {loss.tube:g} |s|" if loss.tube else "", f"− {bend} s²"
+                "s" if loss.corner else "", f"− {loss.tube:g} |s|" if loss.tube else "", f"− {bend}s²"
             )
         else:
             formula = (

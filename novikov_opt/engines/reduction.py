@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.composite.form import Composite, Point, Rows, is_square
+from novikov_opt.composite.form import Composite, Point, Rows, Square
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.composite.spaces import KernelSpace
 from novikov_opt.engines.program import Program
@@ -214,6 +214,6 @@ class Reduction:
                 found[part] = own if len(own) == len(part.weights) else own.reshape(2, -1).sum(0)
             duals = (
                 composite.fit.signed(found[composite.fit]),
-                *(None if is_square(b) else found[b] for b in composite.blocks),
+                *(None if isinstance(b, Square) else found[b] for b in composite.blocks),
             )
         return Point(coef, free, duals)

@@ -242,7 +242,7 @@ class Features:
             inverse = self.Q.solve
         else:
             Q = sparse.diags_array(Q) if Q.ndim == 1 else Q
-            Q = Q + 1e-15 * (Q.max() or 1.0) * sparse.eye_array(Q.shape[0])
+            Q = Q + 1e-15 * (Q.diagonal().max() or 1.0) * sparse.eye_array(Q.shape[0])
             Q = Q.diagonal() if sparse.issparse(Q) and Q.nnz == Q.shape[0] else Q
             inverse = factor(Q)
         X = self.X if len(rows) == count else compact(self.X, rows)

@@ -15,6 +15,8 @@ from novikov_opt.numerics.arrays import Array, Matrix
 class SharedKernel(Kernel):
     """A fitted kernel on the rows of X. Its own data are one column, of those rows' numbers."""
 
+    is_semidefinite = True
+
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel, self.X, self._prepared = kernel, X, dict[DTypeLike, Blocks]()
         self._diagonal, self._bounded = kernel.diagonal(X), dict[bool, Bounded]()

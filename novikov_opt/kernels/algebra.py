@@ -18,7 +18,10 @@ from novikov_opt.numerics.arrays import (
     positive,
     side_by_side,
 )
+from novikov_opt.numerics.factor import require_semidefinite, rounding_of
 from novikov_opt.numerics.rounding import roundoff
+
+WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
 
 
 class Bounded(NamedTuple):
@@ -40,6 +43,15 @@ class Kernel(ABC):
     """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns."""
 
     precomputed = False
+    is_semidefinite = False  # whether that is known; any other kernel is tested on the data
+
+    def __init_subclass__(cls) -> None:
+        """A subclass that changes a kernel's values inherits nothing that was derived from the old ones."""
+        if "blocks" in vars(cls) and super(cls, cls).blocks is not Kernel.blocks:
+            for name in {"is_semidefinite", "suited", "diagonal", "bounded", "features", "basis"} - set(
+                vars(cls)
+            ):
+                setattr(cls, name, vars(Kernel)[name])
 
     @abstractmethod
     def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
@@ -51,7 +63,21 @@ class Kernel(ABC):
 
     def fitted(self, data: Dataset) -> "Kernel":
         """The kernel with any width taken from the data, after checking that it suits the data."""
+        if not self.is_semidefinite:
+            self._require_semidefinite(
+                data, "the precomputed kernel" if self.precomputed else f"the kernel {self}"
+            )
         return self
+
+    def _require_semidefinite(self, data: Dataset, name: str) -> None:
+        """Test the spectrum: whole, or for many rows in random principal blocks that cover the diagonal."""
+        block, rows = self.blocks(data.X, self.points(data.X)), np.arange(len(data))
+        pieces = [rows]
+        if len(data) > WHOLE_SPECTRUM:
+            pieces = np.array_split(np.random.default_rng(0).permutation(rows), len(data) // 1000)
+            name = f"{name}, on a sample of its rows,"
+        for piece in pieces:
+            require_semidefinite(values := block(piece, piece), name, rounding_of(values))
 
     def suited(self, data: Dataset, intercept: bool) -> "Kernel":
         """The form of a fitted kernel that keeps the most digits. Beside an intercept its origin is free."""
@@ -170,6 +196,7 @@ class Wrapper(Kernel):
     """A kernel that is made from one other."""
 
     kernel: Kernel
+    is_semidefinite = True
 
     @property
     def precomputed(self) -> bool:  # type: ignore[override]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 from typing import TypeAlias
 
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.spelling import spelt
-from novikov_opt.kernels.algebra import Basis, Bounded, Kernel
+from novikov_opt.kernels.algebra import WHOLE_SPECTRUM, Basis, Bounded, Kernel
 from novikov_opt.kernels.blocks import Blocks, tiles
 from novikov_opt.kernels.products import Radial, inner_products, power_of_two, radial
 from novikov_opt.numerics.arrays import (
@@ -27,12 +27,11 @@ from novikov_opt.numerics.arrays import (
     stored,
     with_short_indices,
 )
-from novikov_opt.numerics.factor import require_semidefinite, require_symmetric, rounding_of
+from novikov_opt.numerics.factor import require_symmetric, rounding_of
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import roundoff
 
 Width: TypeAlias = float | str
-WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
 
 
 def _width(value: Width, data: Dataset, name: str, power: float = 1.0) -> float:
@@ -62,6 +61,8 @@ def _shown(value: Width) -> str:
 class Linear(Kernel):
     """x·y."""
 
+    is_semidefinite = True
+
     def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         return inner_products(A, B, dtype)
 
@@ -85,6 +86,7 @@ class Polynomial(Kernel):
     degree: int = 3
     gamma: Width = "scale"
     coef0: float = 1.0
+    is_semidefinite = True
 
     def fitted(self, data: Dataset) -> Kernel:
         if positive(self.degree, "the polynomial kernel's degree", zero=True) % 1:
@@ -93,7 +95,7 @@ class Polynomial(Kernel):
         gamma = _width(self.gamma, data, "gamma")
         if self.degree * np.log10(gamma * data.reach @ data.reach + coef0 + 1) > 150:
             raise ValueError(f"the kernel {self} overflows on this data; scale the data or lower gamma")
-        return Polynomial(int(self.degree), gamma, coef0)
+        return Kernel.fitted(replace(self, degree=int(self.degree), gamma=gamma, coef0=coef0), data)
 
     def suited(self, data: Dataset, intercept: bool) -> Kernel:
         centre = data.far_centre()
@@ -152,6 +154,7 @@ class CentredPolynomial(Kernel):
 
     kernel: Polynomial
     centre: Array
+    is_semidefinite = True
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, CentredPolynomial):
@@ -204,6 +207,8 @@ class CentredPolynomial(Kernel):
 class _Radial(Kernel):
     """A function of the distance between two rows, which is 1 at distance 0."""
 
+    is_semidefinite = True
+
     @abstractmethod
     def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial: ...
 
@@ -211,13 +216,11 @@ class _Radial(Kernel):
         return self._radial(A, B, dtype).blocks
 
     def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
-        if type(self).blocks is not _Radial.blocks:  # a subclass has values of its own
-            return super().bounded(X)
         blocks, error = self._radial(X, X, float, precise)
         return Bounded(blocks, np.full(X.shape[0], error))
 
     def diagonal(self, X: Matrix) -> Array:
-        return np.ones(X.shape[0]) if type(self).blocks is _Radial.blocks else super().diagonal(X)
+        return np.ones(X.shape[0])
 
 
 @dataclass(frozen=True)
@@ -227,7 +230,7 @@ class RBF(_Radial):
     gamma: Width = "scale"
 
     def fitted(self, data: Dataset) -> Kernel:
-        return RBF(_width(self.gamma, data, "gamma"))
+        return Kernel.fitted(replace(self, gamma=_width(self.gamma, data, "gamma")), data)
 
     def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial:
         return radial(A, B, -float(self.gamma) / np.log(2), dtype, power_of_two, precise)
@@ -246,7 +249,7 @@ class Potential(_Radial):
     alpha: Width = "scale"
 
     def fitted(self, data: Dataset) -> Kernel:
-        return Potential(_width(self.alpha, data, "alpha"))
+        return Kernel.fitted(replace(self, alpha=_width(self.alpha, data, "alpha")), data)
 
     def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial:
         def profile(G: Array, c: np.floating, p: Array, q: Array) -> None:
@@ -265,7 +268,7 @@ class Laplacian(_Radial):
     gamma: Width = "scale"
 
     def fitted(self, data: Dataset) -> Kernel:
-        return Laplacian(_width(self.gamma, data, "gamma", power=0.5))
+        return Kernel.fitted(replace(self, gamma=_width(self.gamma, data, "gamma", power=0.5)), data)
 
     def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial:
         from scipy.spatial.distance import cdist
@@ -297,7 +300,7 @@ class Precomputed(Kernel):
             raise ValueError(f"a precomputed kernel must be square, not {data.X.shape}")
         if len(data) > WHOLE_SPECTRUM and not sparse.issparse(data.X):
             require_symmetric(data.X, "the precomputed kernel", rounding_of(data.X))
-        return _tested(self, data, "the precomputed kernel")
+        return super().fitted(data)
 
     def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         rows, columns = np.arange(A.shape[0]), B[:, 0].astype(int)
@@ -320,9 +323,6 @@ class CustomKernel(Kernel):
 
     function: Callable[[Matrix, Matrix], Matrix]
 
-    def fitted(self, data: Dataset) -> Kernel:
-        return _tested(self, data, f"the kernel {self}")
-
     def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         def block(i: Index, j: Index) -> Array:
             left, right = A[i], B[j]
@@ -337,18 +337,6 @@ class CustomKernel(Kernel):
 
     def __str__(self) -> str:
         return f"{getattr(self.function, '__name__', 'function')}(x, y)"
-
-
-def _tested(kernel: Kernel, data: Dataset, name: str) -> Kernel:
-    """Test the spectrum: whole, or for many rows in random principal blocks that cover the diagonal."""
-    block, rows = kernel.blocks(data.X, kernel.points(data.X)), np.arange(len(data))
-    pieces = [rows]
-    if len(data) > WHOLE_SPECTRUM:
-        pieces = np.array_split(np.random.default_rng(0).permutation(rows), len(data) // 1000)
-        name = f"{name}, on a sample of its rows,"
-    for piece in pieces:
-        require_semidefinite(values := block(piece, piece), name, rounding_of(values))
-    return kernel
 
 
 def as_kernel(kernel: object) -> Kernel:

@@ -9,7 +9,7 @@ from typing import Self, TypeVar, Unpack
 import numpy as np
 
 from novikov_opt.composite.cvxpy_form import Form, dual_form, primal_form
-from novikov_opt.composite.form import Composite, Fit, Point, is_square
+from novikov_opt.composite.form import Composite, Fit, Point, Square
 from novikov_opt.composite.reader import Rule, Rules, read_constraints
 from novikov_opt.composite.spaces import FeatureSpace, KernelSpace, Space
 from novikov_opt.composite.statement import Statement
@@ -114,11 +114,12 @@ class Convex(RoundingModel[F]):
             raise ValueError(f"the model has no intercept, but the candidate's is {candidate.intercept:g}")
         coef = vector(candidate.coef, space.size, "coef")
         given = [getattr(candidate, name) for name in self.variables]
-        free = (
-            None
-            if any(value is None for value in given)
-            else np.array([np.ravel(v)[0] for v in given], float)
-        )
+        known = [np.ravel(value)[0] for value in given if value is not None]
+        if 0 < len(known) < len(given):
+            raise ValueError(
+                f"give both {' and '.join(self.variables)}, or neither, for the best to be found"
+            )
+        free = np.array(known, float) if len(known) == len(given) else None
         if free is not None and not np.isfinite(free).all():
             coef = free = None
         if free is not None and isinstance(space, FeatureSpace) and space.is_moved:
@@ -130,7 +131,10 @@ class Convex(RoundingModel[F]):
 
     def _block_duals(self, candidate: Candidate) -> list[Array | None]:
         blocks = self.composite.blocks
-        sizes = [0 if is_square(block) or not block.term.has_dual else block.A.shape[0] for block in blocks]
+        sizes = [
+            0 if isinstance(block, Square) or not block.term.has_dual else block.A.shape[0]
+            for block in blocks
+        ]
         fits = sum(sizes) and candidate.shares is not None and np.size(candidate.shares) == sum(sizes)
         if (shares := vector(candidate.shares, sum(sizes), "shares") if fits else None) is None:
             return [None] * len(blocks)
@@ -149,7 +153,7 @@ class Convex(RoundingModel[F]):
                 for block, own in zip(composite.blocks, duals[1:], strict=True)
                 if own is not None
             ]
-            known = [own for block, own in pairs if block.term.has_dual and not is_square(block)]
+            known = [own for block, own in pairs if block.term.has_dual and not isinstance(block, Square)]
             shares = -np.concatenate(known) if known else None
             if prices := [own for block, own in pairs if isinstance(block.term, OwnConstraint)]:
                 report["details"] = {_OWN: prices}
@@ -215,7 +219,7 @@ class Convex(RoundingModel[F]):
             duals = tuple(
                 next(prices, None) if own else dual for own, dual in zip(is_own, duals, strict=True)
             )
-        least = 0.0 if self._is_never_negative else -np.inf
+        least = self.composite.least if self._is_never_negative else -np.inf
         return Witness(
             least, Point(duals=duals, conic=(x, z)), residuals, basis="residual", estimate=estimate
         )
@@ -237,7 +241,7 @@ class Convex(RoundingModel[F]):
             for t, size in own
             if isinstance(t, CustomLoss | OwnFunction)
         )
-        return not self.composite.has_linear_part and all(signs)
+        return all(signs)
 
     def blame(self, lower: Witness, upper: Witness) -> dict[str, float]:
         return blame(self.composite, lower, upper) if lower.basis == "duality" else {}
@@ -300,7 +304,7 @@ class Convex(RoundingModel[F]):
     ) -> Notation:
         """The notation, given what is the model's own. In `margin`, {} stands for the function's value."""
         terms, loss = self.penalty.terms if self.penalty else (), self.composite.fit.term
-        notes = [note, *(term.note for _, term in terms if term.note)]
+        notes = [note, *dict.fromkeys(term.note for _, term in terms if term.note)]
         notes += [f"f is in the space of the kernel K(x, y) = {self.kernel}"] if self.kernel else []
         notes += [f"ℓ is the loss {loss.name!r}"] if isinstance(loss, CustomLoss) else []
         notes += [f"S requires {shorten(rule.text, 70, placeholder=' …')}" for rule in self.rules]

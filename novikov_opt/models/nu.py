@@ -62,6 +62,16 @@ class NuSVM(Convex[NuSVMSolution]):
         columns = np.column_stack([np.ones(len(signs)), -signs])
         return Fit(POSITIVE_PART, weights, live, columns, signs), np.array([0.0, -mass])
 
+    def point(self, candidate: Candidate) -> Point:
+        if candidate.rho is not None or candidate.intercept is None:
+            return super().point(candidate)
+        # The given b stands, and the best ρ for it is the ν-quantile of the margins.
+        point, fit = super().point(replace(candidate, rho=0.0)), self.composite.fit
+        if point.coef is not None and point.free is not None:
+            margins = fit.argument(self.space.image(point.coef).scores, point.free).value
+            point.free[1] = np.quantile(margins, self.nu, weights=fit.weights, method="inverted_cdf")
+        return point
+
     def _notation(self) -> Notation:
         note = f"{_nu_note(self.nu, self.data)}; {signs_note(self.data)}"
         return self._symbols("ν-SVM", "gⱼ({} + b)", "ρ", ["Σⱼ gⱼλⱼ = 0", "Σⱼ λⱼ = νW"], note, linear="− νWρ")
@@ -84,7 +94,12 @@ class OneClassSolution(FunctionSolution):
         return -self.intercept
 
     def summary(self) -> dict[str, str]:
-        return super().summary() | ({"rows outside": f"{self.training_error:.2%}"} if self.decision else {})
+        trivial = (
+            "" if self.objective else "; the function is zero, as no plane parts these rows from the origin"
+        )
+        return super().summary() | (
+            {"rows outside": f"{self.training_error:.2%}{trivial}"} if self.decision else {}
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

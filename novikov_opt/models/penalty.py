@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.composite.form import Block
+from novikov_opt.composite.form import Block, MatrixSquare, Square
 from novikov_opt.composite.reader import read_penalty
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.terms.norms import Norms
-from novikov_opt.terms.penalties import CustomPenalty, NormPenalty, Penalty, SquaredPenalty
+from novikov_opt.terms.norms import MatrixForm, Norms
+from novikov_opt.terms.penalties import CustomPenalty, NormPenalty, Penalty, Quadratic, SquaredPenalty
 from novikov_opt.terms.piecewise import ABSOLUTE, HALF_SQUARE
 
 
@@ -26,11 +26,14 @@ def parts_of(penalty: Penalty | None, data: Dataset) -> Parts:
     size = data.X.shape[1]
     diagonal, blocks, tilt = np.zeros(size), [], None
     for weight, term in penalty.terms if penalty else ():
-        if isinstance(term, SquaredPenalty):
+        if isinstance(term, Quadratic) and np.ndim(term.matrix) == 2:
+            if (M := term.checked(data)).any():
+                blocks.append(MatrixSquare(MatrixForm(M), np.full(size, float(weight)), M))
+        elif isinstance(term, SquaredPenalty):
             if (D := term.operator(data)).ndim == 1:
                 diagonal += weight * D**2
             elif D.shape[0]:
-                blocks.append(Block(HALF_SQUARE, np.ones(D.shape[0]), weight**0.5 * D))
+                blocks.append(Square(HALF_SQUARE, np.ones(D.shape[0]), weight**0.5 * D))
         elif isinstance(term, NormPenalty):
             blocks += _norms(term, weight, data)
         elif not isinstance(term, CustomPenalty):
@@ -47,7 +50,7 @@ def _norms(term: NormPenalty, weight: float, data: Dataset) -> list[Block]:
     D = sparse.csr_array(term.operator(data), dtype=float)
     piece = np.asarray(term.pieces(D.shape[0]))
     weights = weight * term.piece_weights(piece.max(initial=-1) + 1)
-    if not (weights.all() and np.all(np.diff(piece) >= 0)):
+    if not (weights.all() and np.isin(np.diff(piece, prepend=-1), (0, 1)).all()):
         rows = np.flatnonzero(weights[piece])[np.argsort(piece[weights[piece] > 0], kind="stable")]
         (kept, piece), D = np.unique(piece[rows], return_inverse=True), D[rows]
         weights = weights[kept]

@@ -19,9 +19,8 @@ from novikov_opt.terms.penalties import Penalty, Ridge
 from novikov_opt.terms.piecewise import Piecewise
 
 NO_CLASSES = np.empty(0)
-_RESOLUTION = (
-    1e-6  # where the optimum may be zero, the gap is relative to residuals of this share of the targets
-)
+# Where the optimum may be zero, the gap is relative to residuals of this share of the targets' spread.
+_RESOLUTION = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -83,9 +82,8 @@ class Regression(Convex[RegressionSolution]):
         if lower.value > 0:
             return 0.0
         fit = self.composite.fit
-        residual = _RESOLUTION * (
-            float(np.median(np.abs(fit.target))) or float(np.abs(fit.target).max()) or 1.0
-        )
+        spread = np.abs(fit.target - np.median(fit.target) * self.intercept)
+        residual = _RESOLUTION * float(np.median(spread) or spread.max() or np.abs(fit.target).max() or 1.0)
         is_squared = isinstance(fit.term, Piecewise) and fit.term.curvature
         return float(fit.weights.sum()) * (residual**2 if is_squared else residual)
 

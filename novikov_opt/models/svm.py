@@ -15,6 +15,7 @@ from novikov_opt.models.convex import Convex, ones_column
 from novikov_opt.models.solution import DecisionSolution, Outcome, classified
 from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.numerics.caching import cached_property
+from novikov_opt.numerics.rounding import Rounded
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.losses import Hinge, Loss, ResidualLoss
 from novikov_opt.terms.penalties import Penalty, Ridge
@@ -23,7 +24,7 @@ from novikov_opt.terms.piecewise import AT_LEAST_ONE
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_FLOOR = 0.01  # where the optimum may be zero, the gap is relative to this share of one row's price
+_FLOOR = 0.01  # where the optimum may be zero, the gap is relative to this share of the objective's scale
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -109,8 +110,17 @@ class SVM(Convex[SVMSolution]):
         return self._symbols("SVM", margin, "1", balances, note, price="C")
 
     def floor(self, lower: Witness, upper: Witness) -> float:
-        may_be_zero = lower.value <= 0 and not (self.provable and self.composite.holds_every_coefficient)
-        return _FLOOR * min(1.0, float(self.composite.fit.weights.mean())) if may_be_zero else 0.0
+        composite = self.composite
+        if lower.value > 0 or (self.provable and composite.holds_every_coefficient):
+            return 0.0
+        # The scale is a row's price, or the penalty of coefficients of the data's own scale if that is less.
+        zigzag = (-1.0) ** np.arange(self.space.size) / (float(np.max(self.data.high - self.data.low)) or 1.0)
+        penalty = (
+            composite.penalty(Rounded(zigzag, 0.0), Rounded(0 * composite.cost, 0.0))
+            if not self.kernel
+            else 0
+        )
+        return _FLOOR * min(1.0, float(composite.fit.weights.mean()), abs(penalty) or 1.0)
 
     def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> SVMSolution:
         fields = classified(self.data, *self._function(outcome, upper, self.data.classes))

@@ -64,15 +64,28 @@ def feasible_near(blocks: list[Block], z: Array, size: Array, split: int) -> Rou
     return None
 
 
+def violation(blocks: list[Block], z: Array, size: Array, split: int) -> float:
+    """The most by which z breaks a constraint, as a share of the terms of that constraint."""
+    worst = 0.0
+    for block in blocks:
+        v = block.argument(Rounded(z[:split], 0.0), Rounded(z[split:], 0.0)).value
+        if isinstance(term := block.term, Piecewise):
+            excess = np.abs(v - np.clip(v, *term.limits))
+            worst = max(
+                worst, (excess / (abs(_matrix(block, len(z))) @ size + np.abs(block.target) + 1e-300)).max()
+            )
+        elif isinstance(term, Ball):
+            worst = max(worst, 1 - term.radius / (term.norm(v) + 1e-300))
+    return float(worst)
+
+
 def _box(blocks: list[Block], size: int) -> tuple[Array, Array]:
-    """The bounds that constraints on single coefficients give, rounded inward where a limit is a sum."""
+    """The bounds that constraints on single coefficients give."""
     low, high = np.full(size, -np.inf), np.full(size, np.inf)
     for block in blocks:
         if block.picks is not None and isinstance(block.term, Piecewise):
             signs, (least, most) = block.A.data, block.term.limits
             ends = [limit + np.broadcast_to(block.target, len(signs)) for limit in (least, most)]
-            if block.term.tube:
-                ends = [np.where(block.target, np.nextafter(end, block.target), end) for end in ends]
             np.maximum.at(low, block.picks, np.where(signs > 0, ends[0], -ends[1]))
             np.minimum.at(high, block.picks, np.where(signs > 0, ends[1], -ends[0]))
     return low + 0.0, high + 0.0

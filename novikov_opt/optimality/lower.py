@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from novikov_opt.composite.form import Block, Composite, Point, is_square
+from novikov_opt.composite.form import Block, Composite, Point, Square
 from novikov_opt.composite.spaces import FeatureSpace, Image, KernelSpace
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.rounding import Rounded, product, roundoff
@@ -48,8 +48,7 @@ def lower_bound(composite: Composite, point: Point, precise: bool) -> tuple[Witn
         witness = _among_features(composite, space, duals, point.coef, precise)
     assert witness.point and witness.point.duals
     repaired = float(np.abs(witness.point.duals[0] - given).max() / (np.abs(given).max() or 1.0))
-    # With no linear part, zero multipliers are feasible too, and their value is zero.
-    value = witness.value if composite.has_linear_part else max(0.0, witness.value)
+    value = max(witness.value, composite.least)
     return replace(witness, value=value, repaired=repaired), image
 
 
@@ -59,11 +58,10 @@ def projected(composite: Composite, point: Point) -> list[Array]:
     for part, given in zip(composite.parts, point.duals or (), strict=True):
         if given is not None:
             duals.append(part.term.project(given, part.weights))
-        elif isinstance(part, Block):
-            known = is_square(part) and point.coef is not None
-            duals.append(-(part.A @ point.coef) if known else np.zeros(part.A.shape[0]))
+        elif isinstance(part, Square) and point.coef is not None:
+            duals.append(part.multipliers(point.coef))
         else:
-            duals.append(np.zeros(len(part.weights)))
+            duals.append(np.zeros(part.A.shape[0] if isinstance(part, Block) else len(part.weights)))
     return duals
 
 
@@ -115,7 +113,7 @@ def _completed(
     d, quadratic, duals = composite.diagonal, composite.quadratic, list(duals)
     a = np.zeros(len(d)) if coef is None else coef
     for k, block in enumerate(composite.blocks, 1):
-        if (picks := block.picks) is not None and not is_square(block):
+        if (picks := block.picks) is not None and not isinstance(block, Square):
             term, signs, u = block.term, block.A.data, _total_load(composite, load, duals).value
             has_corner = isinstance(term, Piecewise) and not term.tube
             anchor = signs * block.target if has_corner else a[picks]
@@ -124,7 +122,7 @@ def _completed(
     if quadratic.has_ridge or (quadratic.R is not None and composite.is_plain):
         a = a + quadratic.solve(_total_load(composite, load, duals).value - d * a)
         for k, block in enumerate(composite.blocks, 1):
-            duals[k] = Rounded(-(block.A @ a), 0.0) if is_square(block) else duals[k]
+            duals[k] = Rounded(block.multipliers(a), 0.0) if isinstance(block, Square) else duals[k]
         return duals, a
     return duals, coef
 
@@ -214,14 +212,16 @@ def infeasibility(composite: Composite, point: Point, image: Image | None) -> Wi
     binding = [part.term.is_constraint and part.term.has_dual for part in composite.parts]
     if point.duals is None or not any(binding):
         return NO_LOWER
-    if not composite.has_dual:  # leave out what has no dual: a ray for fewer constraints is one for all
-        kept = [k for k, block in enumerate(composite.blocks, 1) if block.term.has_dual]
-        fit = composite.fit if binding[0] else replace(composite.fit, term=_NO_LOSS)
-        fewer = replace(composite, fit=fit, blocks=tuple(composite.blocks[k - 1] for k in kept))
-        ray = infeasibility(fewer, Point(duals=tuple(point.duals[k] for k in (0, *kept))), image)
-        return ray if ray.point is None else Witness(np.inf, point)
-    duals = [own * is_binding for own, is_binding in zip(projected(composite, point), binding, strict=True)]
+    # Only the constraints may take part, and a ray for some of them is one for all.
+    kept = [k for k in range(1, len(binding)) if binding[k]]
+    fit = composite.fit if binding[0] else replace(composite.fit, term=_NO_LOSS)
+    alone = replace(composite, fit=fit, blocks=tuple(composite.blocks[k - 1] for k in kept))
+    duals = projected(alone, Point(duals=tuple(point.duals[k] for k in (0, *kept))))
     if not (largest := max(np.abs(own).max() for own in duals)):
         return NO_LOWER
-    found = bound_without_ridge(composite, [own / largest for own in duals], 0 * composite.cost, image)
-    return replace(found, value=np.inf) if found.value > 0 else NO_LOWER
+    found = bound_without_ridge(alone, [own / largest for own in duals], 0 * composite.cost, image)
+    if not (found.value > 0 and found.point and found.point.duals):
+        return NO_LOWER
+    ray = dict(zip((0, *kept), found.point.duals, strict=True))
+    whole = (ray.get(k, None if own is None else 0 * own) for k, own in enumerate(point.duals))
+    return Witness(np.inf, Point(duals=tuple(whole)))

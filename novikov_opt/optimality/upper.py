@@ -9,7 +9,7 @@ from novikov_opt.composite.spaces import FeatureSpace, Image
 from novikov_opt.numerics.arrays import Array, dense
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.optimality.certificate import Witness
-from novikov_opt.optimality.feasibility import feasible_near
+from novikov_opt.optimality.feasibility import feasible_near, violation
 from novikov_opt.optimality.intercepts import best_free
 from novikov_opt.terms.own import OwnConstraint
 from novikov_opt.terms.piecewise import Pieces, Piecewise
@@ -28,7 +28,8 @@ def upper_bound(
     free = best_free(composite, image.scores.value) if free is None else free
     v = fit.argument(image.scores, free)
     witness = _objective(composite, image, free, v, precise)
-    if isinstance(fit.term, Piecewise) and fit.term.corner == 1 and not isinstance(fit.target, np.ndarray):
+    wants_unit_margin = isinstance(fit.term, Piecewise) and fit.term.corner == 1 and fit.signs is not None
+    if wants_unit_margin:
         witness = _stretched(composite, witness, image, free, v, precise, polish)
     moved_far = composite.others and witness.repaired > _FEASIBLE
     if moved_far and not polish:
@@ -81,54 +82,52 @@ def _hard_estimate(witness: Witness[Point], v: Rounded, least: float, is_hard: b
 
 
 def _objective(composite: Composite, image: Image, free: Array, v: Rounded, precise: bool) -> Witness[Point]:
-    space, fit, repaired = composite.space, composite.fit, 0.0
+    """The bound from the nearest point that meets the constraints, or if none is found, only an estimate."""
     a, b = Rounded(image.coef, 0.0), Rounded(free, 0.0)
-    if constraints := [
-        block for block in composite.others if block.term.is_constraint and block.term.has_dual
-    ]:
-        assert isinstance(space, FeatureSpace)
-        z, reach = np.append(a.value, free), np.append(space.spread, np.ones(len(free)))
-        size = np.abs(z) + 1e-3 / np.maximum(reach, 1 / (np.abs(z).max() or 1.0))
-        if (found := feasible_near(constraints + _margins(composite, v), z, size, space.size)) is None:
-            return Witness(
-                np.inf, Point(image.coef, free), {"primal_feasibility": 1.0}, scores=image.scores.value
-            )
-        repaired = float((np.abs(found.value - z) / (np.abs(z) + 1 / np.maximum(reach, 1))).max())
-        error = np.broadcast_to(found.error, len(z))
-        a, b = (
-            Rounded(found.value[part], error[part]) for part in (np.s_[: space.size], np.s_[space.size :])
-        )
-        if repaired or error.any():
-            image = space.image(a.value, precise)
-            doubt = abs(space.rows) @ a.error + np.abs(fit.E).max(0) @ b.error
-            v = fit.argument(Rounded(image.scores.value, image.scores.error + 1.001 * doubt), b.value)
+    known = [block for block in composite.others if block.term.is_constraint and block.term.has_dual]
+    if not known:
+        return _value(composite, image, a, b, v)
+    space, fit = composite.space, composite.fit
+    assert isinstance(space, FeatureSpace)
+    z, reach = np.append(a.value, free), np.append(space.spread, np.ones(len(free)))
+    size = np.abs(z) + 1e-3 / np.maximum(reach, 1 / (np.abs(z).max() or 1.0))
+    known += _margins(composite, v)
+    if (found := feasible_near(known, z, size, space.size)) is None:
+        broken = {"primal_feasibility": violation(known, z, size, space.size)}
+        return replace(_value(composite, image, a, b, v), value=np.inf, residuals=broken, basis="residual")
+    repaired = float((np.abs(found.value - z) / (np.abs(z) + 1 / np.maximum(reach, 1))).max())
+    error = np.broadcast_to(found.error, len(z))
+    a, b = (Rounded(found.value[part], error[part]) for part in (np.s_[: space.size], np.s_[space.size :]))
+    if repaired or error.any():
+        image = space.image(a.value, precise)
+        blur = (1 + roundoff(len(z))) * (abs(space.rows) @ a.error + np.abs(fit.E).max(0) @ b.error)
+        v = fit.argument(Rounded(image.scores.value, image.scores.error + blur), b.value)
+    return replace(_value(composite, image, a, b, v), repaired=repaired)
+
+
+def _value(composite: Composite, image: Image, a: Rounded, b: Rounded, v: Rounded) -> Witness[Point]:
+    """The objective, rounded up, at a point that meets the known constraints and gives the loss the argument v."""
+    space, fit = composite.space, composite.fit
     if isinstance(space, FeatureSpace):
-        ridge = float(composite.diagonal @ a.size**2) / 2
-        parts = [ridge]
+        penalty = likely = composite.penalty(a, b)
     else:
-        ridge, parts = sum(image.square) / 4, [image.square[1] / 2]
-    broken = 0.0
+        penalty, likely = image.square[1] / 2, sum(image.square) / 4
+    linear = linear_size = doubt = 0.0
+    for cost, z in ((composite.cost, b), (composite.tilt, a)) if composite.has_linear_part else ():
+        if cost is not None:
+            linear += float(cost @ z.value)
+            linear_size += float(np.abs(cost) @ z.size)
+            doubt += float(np.sum(np.abs(cost) * z.error))
+    loss, terms, broken = fit.term.total(v, fit.weights), len(fit.weights) + space.size, 0.0
     for block in composite.blocks:
+        terms += block.A.shape[0]
         if isinstance(block.term, OwnConstraint):
             broken = max(broken, block.term.violation(block.argument(a, b).value))
-        elif not block.term.is_constraint:
-            parts.append(block.term.total(block.argument(a, b), block.weights))
-    linear, linear_size, doubt = 0.0, 0.0, 0.0
-    for cost, z_part in ((composite.cost, b), (composite.tilt, a)) if composite.has_linear_part else ():
-        if cost is not None:
-            linear, linear_size = (
-                linear + float(cost @ z_part.value),
-                linear_size + float(np.abs(cost) @ z_part.size),
-            )
-            doubt += float(np.sum(np.abs(cost) * z_part.error))
-    loss = fit.term.total(v, fit.weights)
+    doubt += roundoff(terms + 16) * (abs(penalty) + abs(loss) + linear_size)
+    value = np.inf if broken else penalty + loss + linear + doubt
     rounded = 0.0 if fit.term.is_constraint else float(np.einsum("i,i", fit.weights, fit.term.value(v.value)))
-    estimate = ridge + sum(parts[1:]) + linear + rounded
-    terms = len(fit.weights) + space.size + sum(block.A.shape[0] for block in composite.blocks)
-    doubt += roundoff(terms + 16) * (sum(map(abs, parts)) + abs(loss) + linear_size)
-    value = np.inf if broken else sum(parts) + loss + linear + doubt
     point, residuals = Point(a.value, b.value), {"primal_feasibility": broken}
-    return Witness(value, point, residuals, repaired, estimate=estimate, scores=image.scores.value)
+    return Witness(value, point, residuals, estimate=likely + linear + rounded, scores=image.scores.value)
 
 
 def _margins(composite: Composite, v: Rounded) -> list[Block]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.terms.own import Function, convex_expression, evaluate
-from novikov_opt.terms.piecewise import Pieces, Piecewise, Separable
+from novikov_opt.terms.piecewise import Piecewise, Separable
 
 if TYPE_CHECKING:
     from cvxpy import Expression
@@ -30,18 +30,16 @@ class PiecewiseLoss(Piecewise, Loss):
     corner = 1.0
 
     def require_consistent(self) -> None:
-        name, numbers = type(self).__name__, (self.lower, self.upper, self.corner, self.tube, self.curvature)
+        name = type(self).__name__
         if not (self.lower <= 0 < self.upper and min(self.tube, self.curvature) >= 0) or self.is_constraint:
             raise ValueError(
                 f"the loss {name} needs lower ≤ 0 < upper and curvature ≥ 0, and curvature > 0 if an end is infinite"
             )
         if type(self).value is not Piecewise.value:
-            probes = np.linspace(-5, 5, 101)
-            if not np.allclose(self.value(probes), Pieces(*numbers).value(probes), rtol=1e-12, atol=0):
-                raise ValueError(
-                    f"the values of the loss {name} are not those that its lower, upper and curvature give; "
-                    "set those, or use CustomLoss"
-                )
+            raise ValueError(
+                f"the values of the loss {name} follow from its lower, upper and curvature; "
+                "set those and leave `value` alone, or use CustomLoss"
+            )
 
 
 @dataclass(frozen=True)

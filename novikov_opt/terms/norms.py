@@ -1,4 +1,4 @@
-"""Terms made of norms: a sum of Euclidean norms, and a ball."""
+"""Terms made of norms: a sum of Euclidean norms, a ball, and a matrix's quadratic form."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.rounding import Rounded, roundoff
+from novikov_opt.numerics.rounding import Rounded, product, roundoff
 from novikov_opt.terms.piecewise import ZERO
 from novikov_opt.terms.term import Term, Written
 
@@ -100,6 +100,43 @@ class Ball(Term):
         import cvxpy as cp
 
         return Written(-self.radius * cp.norm(multipliers, "inf" if self.p == 1 else 2), [])
+
+    def recession(self) -> Term:
+        return ZERO
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixForm(Term):
+    """½w·aᵀMa, as a function of v = Ma for a semidefinite M. Its dual value is −λᵀMλ/(2w)."""
+
+    M: Array
+
+    def half_square(self, x: Rounded) -> float:
+        """The most that ½ xᵀMx can be."""
+        image = product(self.M, x.value, precise=True)
+        spread = np.abs(self.M) @ (x.error + np.zeros(len(self.M)))
+        doubt = x.size @ image.error + np.sum(x.error * (2 * image.size + spread))
+        return (
+            float(x.value @ image.value + doubt + roundoff(len(self.M)) * (x.size @ image.size + doubt)) / 2
+        )
+
+    def total(self, v: Rounded, weights: Array) -> float:
+        raise NotImplementedError("its value is found from a")
+
+    def primal_form(self, v: "Expression", weights: Array) -> Written:
+        raise NotImplementedError("it is written as a part of the quadratic")
+
+    def dual_total(self, multipliers: Rounded, weights: Array) -> float:
+        return -self.half_square(multipliers) / float(weights[0])
+
+    def project(self, multipliers: Array, weights: Array) -> Array:
+        return multipliers
+
+    def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
+        return ZERO.box(multipliers, weights)
+
+    def gauge(self, sizes: Array, weights: Array) -> float:
+        return 0.0
 
     def recession(self) -> Term:
         return ZERO

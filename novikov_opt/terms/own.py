@@ -69,13 +69,16 @@ class OwnConstraint(Term):
         return 0.0 if self.violation(v.value) <= 0 else np.inf
 
     def violation(self, v: Array) -> float:
-        """The most by which v breaks it, as a share of the size of its two sides."""
+        """The most by which v breaks it, or leaves its domain, as a share of the size of its sides."""
         import cvxpy as cp
 
         rule = self.rule(cp.Variable(v.shape, value=v))
         with np.errstate(all="ignore"):
-            sides = max(np.abs(np.nan_to_num(side.value, posinf=0, neginf=0)).max() for side in rule.args)
-            return float(np.nan_to_num(np.abs(rule.residual).max() / (sides or 1.0), nan=np.inf))
+            sizes = [np.abs(np.nan_to_num(side.value, posinf=0, neginf=0)).max() for side in rule.args]
+            size = max(sizes) if len(sizes) > 1 and all(sizes) else max(*sizes, np.abs(v).max())
+            broken = [rule, *(limit for side in rule.args for limit in side.domain)]
+            worst = np.max([np.abs(own.residual).max() for own in broken])
+            return float(np.nan_to_num(worst / (size or 1.0), nan=np.inf))
 
     def primal_form(self, v: "Expression", weights: Array) -> Written:
         return Written(0.0, [self.rule(v)])

@@ -70,7 +70,7 @@ class NormPenalty(Penalty):
 
     share = "Dᵀs"  # its part of the dual's equality
     dual_norm = "‖s‖∞"
-    weighted_dual_norm = "maxᵢ |sᵢ|/cᵢ"
+    weighted_dual_rule = "|sᵢ| ≤ {}cᵢ"
 
     def operator(self, data: Dataset) -> Matrix:
         """D."""
@@ -107,7 +107,7 @@ class _Weighted:
             object.__setattr__(
                 self,
                 "note",
-                "; ".join(filter(None, [getattr(self, "note", ""), "c holds the given weights"])),
+                "; ".join(filter(None, [getattr(self, "note", ""), "each c holds its own term's weights"])),
             )
 
     def piece_weights(self, count: int) -> Array:
@@ -168,6 +168,10 @@ class Quadratic(SquaredPenalty):
     note = "M is the given matrix"
 
     def operator(self, data: Dataset) -> Matrix:
+        return np.sqrt(M) if (M := self.checked(data)).ndim == 1 else root(M)
+
+    def checked(self, data: Dataset) -> Array:
+        """M, dense and symmetric, or its diagonal if that is what was given."""
         size, shape = data.X.shape[1], np.shape(self.matrix)
         if shape not in ((size,), (size, size)):
             raise ValueError(f"the quadratic penalty's matrix has shape {shape}, for {size} features")
@@ -175,14 +179,14 @@ class Quadratic(SquaredPenalty):
             diagonal = np.asarray(self.matrix, float)
             if not np.all((diagonal >= 0) & (diagonal < np.inf)):
                 raise ValueError("the quadratic penalty's diagonal must be finite and not negative")
-            return np.sqrt(diagonal)
+            return diagonal
         require_memory(5 * size**2, "factoring the quadratic penalty's matrix")
         M = dense(as_matrix(self.matrix))
         column_range(M, "the quadratic penalty's matrix")
         # A matrix that was built in float32 is no more exact than that.
         precision = np.finfo(np.float32).eps if getattr(self.matrix, "dtype", None) == np.float32 else EPS
         require_semidefinite(M, "the quadratic penalty's matrix", 64 * float(precision))
-        return root((M + M.T) / 2)
+        return (M + M.T) / 2
 
     def __repr__(self) -> str:
         return f"Quadratic(shape {np.shape(self.matrix)})"
@@ -226,7 +230,7 @@ class GroupLasso(_Weighted, NormPenalty):
     note = "Gₖ picks the coefficients of group k"
     share = "Σₖ Gₖᵀsₖ"
     dual_norm = "maxₖ ‖sₖ‖"
-    weighted_dual_norm = "maxₖ ‖sₖ‖/cₖ"
+    weighted_dual_rule = "‖sₖ‖ ≤ {}cₖ"
 
     def operator(self, data: Dataset) -> Matrix:
         columns = np.concatenate(column_groups(self.groups, data))
