@@ -1,7 +1,7 @@
 """Pattern recognition as explicit optimization models, solved fast and certified."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from novikov_opt import solvers
 from novikov_opt.data import generate
@@ -61,6 +61,7 @@ from novikov_opt.terms.penalties import (
 from novikov_opt.terms.priors import LogPrior, NormBall, Ordered, Selective
 
 if TYPE_CHECKING:
+    from novikov_opt import estimators as estimators
     from novikov_opt.data.files import read_dataset
     from novikov_opt.models.bisection import Bisection
     from novikov_opt.storage import load_classifier, save_classifier
@@ -149,7 +150,7 @@ _LAZY = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in ("plot", "estimators"):
         return import_module(f"novikov_opt.{'studies.plot' if name == 'plot' else name}")
     if name not in _LAZY:

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 import novikov_opt as no
 from novikov_opt.estimators import HierarchicalNormalClassifier, PerceptronClassifier, SVMClassifier
-from novikov_opt.studies.results import Comparison
+from novikov_opt.studies.comparison import Comparison
 
 BLOBS = no.generate.blobs(40)
 CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]

@@ -3,8 +3,8 @@
 import json
 import zipfile
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,31 +29,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    parts = _answer(Path(arguments.answer))
+    answer = _answer(Path(arguments.answer))
     if arguments.intercept is not None:
-        if "intercept" in parts or not np.isfinite(arguments.intercept):
+        if answer.intercept is not None or not np.isfinite(arguments.intercept):
             raise ValueError("--intercept takes a finite number, and only if the answer has no intercept")
-        parts["intercept"] = arguments.intercept
+        answer = replace(answer, intercept=arguments.intercept)
     data = problem.load(arguments, arguments.file)[0]
     model = problem.build(arguments, data, arguments.C)
     size, unit = (len(data), "rows") if getattr(model, "kernel", None) else (data.X.shape[1], "features")
-    if (count := len(parts.get("coef", range(size)))) != size:
+    if answer.coef is not None and (count := np.size(answer.coef)) != size:
         hint = "; give the intercept apart, with --intercept" if count == size + 1 else ""
         raise ValueError(
             f"{arguments.answer} has {count} coefficients, and the data have {size} {unit}{hint}"
         )
-    candidate = no.Candidate(**parts)
-    certificate = no.certify(model, candidate, arguments.tol)
+    certificate = no.certify(model, answer, arguments.tol)
     remarks = []
-    if "intercept" not in parts and not arguments.no_intercept:
+    if answer.intercept is None and not arguments.no_intercept:
         taken = "the best one for these coefficients" if arguments.model in problem.CONVEX else "zero"
         remarks.append(f"No intercept was given, so {taken} was taken.")
-    if (
-        "coef" in parts
-        and arguments.model not in ("regression", "one-class")
-        and not certificate.status.settled
-    ):
-        negated = no.Candidate(**{name: -parts[name] for name in _PARTS[:2] if name in parts})
+    has_classes = arguments.model not in ("regression", "one-class")
+    if answer.coef is not None and has_classes and not certificate.status.settled:
+        intercept = None if answer.intercept is None else -answer.intercept
+        negated = no.Candidate(coef=np.negative(answer.coef), intercept=intercept)
         if model.assess(negated)[1].value < certificate.upper:
             remarks.append(
                 "The negated answer is better: the other program may take the other class as positive."
@@ -65,9 +62,9 @@ def run(arguments: Namespace) -> int:
     return output.DONE if certificate.status == "optimal" else output.NOT_CERTIFIED
 
 
-def _answer(path: Path) -> dict[str, Any]:
-    """The parts of a candidate that a file holds."""
-    given: Any
+def _answer(path: Path) -> no.Candidate:
+    """The candidate that a file holds."""
+    given: object
     try:
         if path.suffix.lower() == ".npz":
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -79,7 +76,7 @@ def _answer(path: Path) -> dict[str, Any]:
         given = given if isinstance(given, dict) else {"coef": given}
         if unknown := sorted(set(given) - set(_PARTS)):
             raise ValueError(f"it holds {unknown[0]!r}, and an answer's parts are {', '.join(_PARTS)}")
-        parts: dict[str, Any] = {name: np.array(value, float).ravel() for name, value in given.items()}
+        parts = {name: np.array(value, float).ravel() for name, value in given.items()}
         for name, values in parts.items():
             if not np.isfinite(values).all():
                 raise ValueError(f"entry {np.isfinite(values).argmin() + 1} of {name} is not a finite number")
@@ -87,7 +84,8 @@ def _answer(path: Path) -> dict[str, Any]:
             raise ValueError("an answer has coef or multipliers, and at most one intercept")
     except (ValueError, TypeError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path}: {error}") from None
-    return parts | ({"intercept": float(parts["intercept"][0])} if "intercept" in parts else {})
+    intercept = float(parts["intercept"][0]) if "intercept" in parts else None
+    return no.Candidate(coef=parts.get("coef"), intercept=intercept, multipliers=parts.get("multipliers"))
 
 
 def _numbers(text: str) -> list[str]:

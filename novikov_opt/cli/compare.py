@@ -6,7 +6,7 @@ import novikov_opt as no
 from novikov_opt.cli import options, output, problem
 from novikov_opt.models.convex import Convex
 from novikov_opt.studies.plot import style
-from novikov_opt.studies.report import environment
+from novikov_opt.studies.report.page import environment
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,32 +3,57 @@
 import os
 import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy import sparse
 
 import novikov_opt as no
 from novikov_opt.cli import options, output, recipe
-from novikov_opt.cli.predict import error_text, score
-from novikov_opt.numerics.arrays import dense, equal_rows
+from novikov_opt.cli.predict import Score, error_text, score
+from novikov_opt.numerics.arrays import Array, dense, equal_rows
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.progress import bars
 from novikov_opt.storage.archive import holds_classifier
-from novikov_opt.studies.validation import fitted, tune, validate
+from novikov_opt.studies.validation import Parameters, fitted, tune, validate
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
 
     from novikov_opt.data.files import Reading
+    from novikov_opt.data.files.table import Layout
 
 Stage = Callable[[str], Callable[[int, int], None]]  # from a stage's name to its progress bar
 
 _MANY_ROWS = 2000  # from here on, one held-out fold is enough to score the tuning
 _FEW_VALUES = 100_000  # up to here, resampling the bands takes seconds
 _ROUGH = 1e-3  # a gap that is close enough to rank candidates
+
+
+class _Validated(Score):
+    scheme: str  # how the rows were held out
+    stopped: int  # fits that fell short
+
+
+class _Report(TypedDict):
+    """What `--json` prints."""
+
+    method: str
+    rows: int
+    features: int
+    classes: Array
+    preprocessing: list[str]
+    certificates: list[dict[str, Any]]  # JSON
+    training_error: float
+    saved: str | None
+    separated: NotRequired[bool]
+    relevance: NotRequired[dict[str, float]]
+    chosen: Parameters
+    validation: _Validated | None
+    test: NotRequired[Score | None]
+    bands: NotRequired[list[dict[str, object]]]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -80,7 +105,7 @@ def run(arguments: Namespace) -> int:
         require_memory(3 * len(data) * data.X.shape[1], "any preprocessing but --scale maxabs")
         data = data.replace(X=dense(data.X))
     test = _test_file(arguments, data, reading.layout) if arguments.test else None
-    notes: dict[str, Any] = {"layout": reading.layout, "some_classes": bool(arguments.classes)}
+    notes: dict[str, object] = {"layout": reading.layout, "some_classes": bool(arguments.classes)}
     if arguments.positive is not None:
         notes |= {"positive": whole.y[data.y.argmax()], "labels": whole.classes.tolist()}
 
@@ -95,13 +120,11 @@ def run(arguments: Namespace) -> int:
         jobs = {recipe.STEP + "n_jobs": arguments.jobs} if hasattr(pipeline[-1], "n_jobs") else {}
         pipeline = fitted(pipeline, data, chosen | jobs)
         done(1, 1)
-        notes |= {
-            "chosen": {k.removeprefix(recipe.STEP): v for k, v in chosen.items()},
-            "validation": validation,
-        }
+        chosen = {name.removeprefix(recipe.STEP): value for name, value in chosen.items()}
+        notes |= {"chosen": chosen, "validation": validation}
         if arguments.output:  # first, so that nothing later can lose it
             no.save_classifier(pipeline, arguments.output, feature_names=data.feature_names, notes=notes)
-        report = _report(arguments, pipeline, data) | {key: notes[key] for key in ("chosen", "validation")}
+        report = _report(arguments, pipeline, data, chosen, validation)
         if test:
             X = test.X if sparse.issparse(data.X) else dense(test.X)
             report["test"] = score(test, pipeline.predict(X), report["classes"], notes)
@@ -114,7 +137,7 @@ def run(arguments: Namespace) -> int:
     return output.NOT_CERTIFIED if getattr(pipeline[-1], "fit_status_", 0) else output.DONE
 
 
-def _test_file(arguments: Namespace, data: no.Dataset, layout: Mapping[str, object]) -> "Reading":
+def _test_file(arguments: Namespace, data: no.Dataset, layout: "Layout") -> "Reading":
     if arguments.labels and not arguments.test_labels:
         raise ValueError("--labels belongs to the training file; give the test file's with --test-labels")
     expected = data.feature_names or data.X.shape[1]
@@ -137,15 +160,13 @@ def _test_file(arguments: Namespace, data: no.Dataset, layout: Mapping[str, obje
 
 def _tuned(
     arguments: Namespace, pipeline: "Pipeline", data: no.Dataset, stage: Stage
-) -> tuple[dict[str, Any], Any]:
+) -> tuple[Parameters, _Validated | None]:
     """The chosen parameters, and the error on rows that played no part in any choice."""
     from sklearn.base import clone
 
     grid = recipe.grid_of(arguments, pipeline[-1], data)
-    trial, shared = (
-        clone(pipeline),
-        {"folds": arguments.folds, "seed": arguments.seed, "n_jobs": arguments.jobs},
-    )
+    trial = clone(pipeline)
+    shared = {"folds": arguments.folds, "seed": arguments.seed, "n_jobs": arguments.jobs}
     if grid and hasattr(trial[-1], "tol") and arguments.tol is None:
         trial[-1].tol = _ROUGH
     holdout = bool(grid) and len(data) >= _MANY_ROWS
@@ -157,22 +178,33 @@ def _tuned(
             folds = found.folds.max() + 1
             scheme = f"one of {folds} folds, held out" if holdout else f"{folds} folds"
             scheme += ", with the tuning inside each" if grid and not holdout else ""
-            summary = {"error": found.error, "interval": found.interval, "rows": len(found.rows)}
-            summary |= {"scheme": scheme, "stopped": found.stopped}
+            summary = _Validated(
+                error=found.error,
+                interval=found.interval,
+                rows=len(found.rows),
+                scheme=scheme,
+                stopped=found.stopped,
+            )
             chosen = found.chosen[0] if holdout else {}
         if grid and not chosen:
             chosen = tune(trial, data, grid, progress=stage("tuning"), **shared)
     return chosen, summary
 
 
-def _report(arguments: Namespace, pipeline: "Pipeline", data: no.Dataset) -> dict[str, Any]:
+def _report(
+    arguments: Namespace,
+    pipeline: "Pipeline",
+    data: no.Dataset,
+    chosen: Parameters,
+    validation: _Validated | None,
+) -> _Report:
     classifier, predictions = pipeline[-1], pipeline.predict(data.X)
     is_regression = arguments.method == "regression"
     # Rows with no labels count as 1, so those of a one-class model that are outside count as wrong.
     error = np.average(
         (predictions - data.targets) ** 2 if is_regression else predictions != data.y, weights=data.weights
     )
-    report = {
+    report: _Report = {
         "method": arguments.method,
         "rows": len(data),
         "features": data.X.shape[1],
@@ -183,6 +215,8 @@ def _report(arguments: Namespace, pipeline: "Pipeline", data: no.Dataset) -> dic
         ],
         "training_error": error**0.5 if is_regression else error,
         "saved": arguments.output,
+        "chosen": chosen,
+        "validation": validation,
     }
     if arguments.method == "perceptron":
         report["separated"] = not classifier.fit_status_
@@ -193,7 +227,7 @@ def _report(arguments: Namespace, pipeline: "Pipeline", data: no.Dataset) -> dic
 
 def _bands(
     arguments: Namespace, pipeline: "Pipeline", data: no.Dataset, stage: Stage
-) -> list[dict[str, Any]]:
+) -> list[dict[str, object]]:
     classifier, rows = pipeline[-1], []
     names = data.feature_names or [str(k + 1) for k in range(data.X.shape[1])]
     small = len(data) * data.X.shape[1] * len(classifier.bands_) <= _FEW_VALUES
@@ -204,7 +238,7 @@ def _bands(
             pipeline[:-1].transform(X) if len(pipeline) > 1 else X, data.y, data.weights
         )
     for k, (label, bands) in enumerate(classifier.bands_.items()):
-        frequencies: list[Any] = [{}] * len(bands)
+        frequencies: list[dict[str, float]] = [{}] * len(bands)
         if models and bands:
             model = replace(models[k], data=models[k].data.replace(groups=data.groups))
             table = no.band_stability(model, seed=arguments.seed, n_jobs=arguments.jobs).set_index("band")
@@ -220,12 +254,9 @@ def _bands(
     return rows
 
 
-def _show(report: dict[str, Any], data: no.Dataset, positive: str | None) -> None:
-    proofs, validation, is_regression = (
-        report["certificates"],
-        report["validation"],
-        not len(report["classes"]),
-    )
+def _show(report: _Report, data: no.Dataset, positive: str | None) -> None:
+    proofs, validation, test = report["certificates"], report["validation"], report.get("test")
+    is_regression = not len(report["classes"])
     classes = options.class_names(data) if positive is None else f"1 for {positive}, 0 for the rest"
     lines = {
         "method": report["method"],
@@ -244,14 +275,15 @@ def _show(report: dict[str, Any], data: no.Dataset, positive: str | None) -> Non
         lines["certificates"] = f"{counts}; within {max(proof['error'] for proof in proofs):.1e}"
     error = format(report["training_error"], ".4g" if is_regression else ".2%")
     if is_regression:
-        error += f" (root mean square; the targets' deviation is {np.sqrt(np.cov(data.targets, aweights=data.weights, ddof=0)):.4g})"
+        deviation = np.sqrt(np.cov(data.targets, aweights=data.weights, ddof=0))
+        error += f" (root mean square; the targets' deviation is {deviation:.4g})"
     lines["training error" if data.labelled else "rows outside"] = error
     if validation:
         stopped = f"; {validation['stopped']} fits stopped short" if validation["stopped"] else ""
         lines["validation error"] = (
             f"{error_text(validation, is_regression)}; {validation['scheme']}{stopped}"
         )
-    lines["test error"] = report.get("test") and error_text(report["test"], is_regression)
+    lines["test error"] = error_text(test, is_regression) if test else ""
     lines["saved"] = report["saved"] or "no; pass -o FILE to save it"
     output.fields({name: value for name, value in lines.items() if value})
     if "relevance" in report:
@@ -261,15 +293,13 @@ def _show(report: dict[str, Any], data: no.Dataset, positive: str | None) -> Non
         _show_bands(report["bands"])
 
 
-def _show_bands(bands: list[dict[str, Any]]) -> None:
+def _show_bands(bands: list[dict[str, object]]) -> None:
     output.say()
     if not bands:
         return output.say("No feature stands out, so there are no bands.")
     resampled = any("recurs" in band for band in bands)
-    plain, shares = (
-        ["class", "first", "last", "features"],
-        ["share", *["recurs", "shuffled", "chance"] * resampled],
-    )
+    plain = ["class", "first", "last", "features"]
+    shares = ["share", *["recurs", "shuffled", "chance"] * resampled]
     cells = ([b[k] for k in plain] + [f"{b[k]:.0%}" if k in b else "" for k in shares] for b in bands)
     output.table(plain + shares, cells)
     output.say(

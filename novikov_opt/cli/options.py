@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from novikov_opt.terms.penalties import Penalty
 
 if TYPE_CHECKING:
     from novikov_opt.data.files import Reading
+
+T = TypeVar("T")
 
 KERNELS: dict[str, type] = {
     "linear": no.Linear,
@@ -74,7 +76,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def several(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+def several(kind: Callable[[str], T]) -> Callable[[str], list[T]]:
     """An argument type: values with commas between them."""
     return lambda text: list(dict.fromkeys(kind(part.strip()) for part in text.split(",")))
 
@@ -167,7 +169,7 @@ def class_names(data: no.Dataset) -> str:
     return ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
 
 
-def _class(name: str, data: no.Dataset) -> Any:
+def _class(name: str, data: no.Dataset) -> object:
     for label in data.classes.tolist():
         try:
             if str(label) == name or (not isinstance(label, str) and float(name) == label):

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from os import PathLike
-from typing import Any
 
 import numpy as np
 
@@ -15,34 +14,34 @@ from novikov_opt.studies.tables import printable, printable_lines, text_table
 DONE, NOT_CERTIFIED, MISTAKE, INTERRUPTED = 0, 1, 2, 130
 
 
-def say(text: Any = "") -> None:
+def say(text: object = "") -> None:
     """Print a result, which may have several lines."""
     print(printable_lines(text))
 
 
-def note(text: Any) -> None:
+def note(text: object) -> None:
     """Print a remark on standard error."""
     print(printable_lines(text), file=sys.stderr)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print columns of ready-made cells. Columns of numbers align right."""
     print(text_table(header, rows))
 
 
-def fields(values: Mapping[str, Any]) -> None:
+def fields(values: Mapping[str, object]) -> None:
     """Print one name and value a line."""
     width = max(map(len, values), default=0)
     for name, value in values.items():
         print(printable(f"{name:<{width}}  {value}"))
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """Print strict JSON, in which NaN and the infinities are null."""
     print(json.dumps(plain(value), indent=2, allow_nan=False))
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """The value in JSON's own types."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

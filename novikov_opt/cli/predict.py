@@ -5,7 +5,7 @@ import io
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -20,6 +20,14 @@ from novikov_opt.studies.tables import printable
 
 # A spreadsheet runs text that opens with a sign, unless it is a plain number or has nothing but signs.
 _FORMULA = re.compile(r"\s*(?![-+]\d+([.,]\d+)?\Z|[-+=@/]+\Z)[-+=@]")
+
+
+class Score(TypedDict):
+    """An error, its 95% interval, and how many rows were scored."""
+
+    error: float
+    interval: tuple[float, float]
+    rows: int
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -58,14 +66,12 @@ def run(arguments: Namespace) -> int:
     return output.DONE
 
 
-def score(
-    reading: Reading, predictions: Array, classes: Array, notes: Mapping[str, Any]
-) -> dict[str, Any] | None:
+def score(reading: Reading, predictions: Array, classes: Array, notes: Mapping[str, Any]) -> Score | None:
     """The error on a file's labels, taken as the training took its own; None if they are of another kind."""
     data = reading.dataset()
     if not len(classes):
-        error, *interval = rms_interval(predictions - data.targets, data.weights, units_of(data), 0.95)
-        return {"error": error, "interval": interval, "rows": len(data)}
+        error, low, high = rms_interval(predictions - data.targets, data.weights, units_of(data), 0.95)
+        return {"error": error, "interval": (low, high), "rows": len(data)}
     rows: Index = slice(None)
     own, codes = np.unique(data.y, return_inverse=True)
     trained = notes.get("labels") or classes.tolist()
@@ -83,8 +89,8 @@ def score(
     elif not known.all():
         output.note(f"warning: {np.count_nonzero(~known)} rows have a label that the training never saw")
     wrong = (labels != predictions.astype(object))[rows]
-    error, *interval = error_interval(wrong, data.weights[rows], units_of(data)[rows], 0.95)
-    return {"error": error, "interval": interval, "rows": len(wrong)}
+    error, low, high = error_interval(wrong, data.weights[rows], units_of(data)[rows], 0.95)
+    return {"error": error, "interval": (low, high), "rows": len(wrong)}
 
 
 def _class_of(label: object, trained: Sequence[object]) -> object:
@@ -95,13 +101,13 @@ def _class_of(label: object, trained: Sequence[object]) -> object:
     return None
 
 
-def error_text(scored: Mapping[str, Any], is_regression: bool) -> str:
+def error_text(scored: Score, is_regression: bool) -> str:
     text = "{:.4g} root mean square on {} rows (95% interval {:.4g} to {:.4g})"
     text = text if is_regression else "{:.2%} of {} rows (95% interval {:.2%} to {:.2%})"
     return text.format(scored["error"], scored["rows"], *scored["interval"])
 
 
-def _write(path: str, columns: dict[str, list[Any]]) -> None:
+def _write(path: str, columns: dict[str, list[object]]) -> None:
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 

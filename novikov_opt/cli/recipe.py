@@ -1,7 +1,8 @@
 """From `fit`'s options to a pipeline, and to the values that tuning tries."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -70,12 +71,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def trial(text: str) -> tuple[str, list[Any]]:
+def trial(text: str) -> tuple[str, Sequence[object]]:
     """An argument type: NAME=VALUE,VALUE."""
     name, _, values = text.partition("=")
     if (name := name.replace("-", "_")) not in _TUNABLE or not values:
         raise ArgumentTypeError(f"{text!r} is not like C=0.1,1,10; the names are {', '.join(_TUNABLE)}")
-    kinds: dict[str, Any] = dict.fromkeys(("C", "nu", "selectivity"), options.positive_number)
+    kinds: dict[str, Callable[[str], object]] = dict.fromkeys(
+        ("C", "nu", "selectivity"), options.positive_number
+    )
     kinds |= {"gamma": options.width, "coupling": float}
     return name, options.several(kinds.get(name, options.count))(values)
 
@@ -126,11 +129,8 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
     if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
         raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
     values = {name: getattr(arguments, name) for name in (*_TUNABLE, "coef0", "solver", "tol", "time_limit")}
-    if method in _WITH_KERNEL and arguments.kernel in (
-        "rbf",
-        "poly",
-        "laplacian",
-    ):  # by name, for tuning to reach
+    # These go by name, so that tuning can reach their parameters.
+    if method in _WITH_KERNEL and arguments.kernel in ("rbf", "poly", "laplacian"):
         kernel, values["coef0"] = arguments.kernel, getattr(kernel, "coef0", None)
     values |= {
         "kernel": kernel,
@@ -159,12 +159,12 @@ def _spread(data: Dataset) -> float:
     return float(f"{data.y.std():.2g}") or 1.0 if data.y.dtype.kind == "f" else 1.0
 
 
-def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, list[Any]]:
+def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, Sequence[object]]:
     """What `--try` lists, and with `--tune` our own values for what is not fixed, the simplest first."""
     size, kernel = data.X.shape[1], getattr(classifier, "kernel", None)
-    grid: dict[str, list[Any]] = {}
+    grid: dict[str, Sequence[object]] = {}
     if arguments.tune:
-        grids: dict[str, dict[str, list[Any]]] = {
+        grids: dict[str, dict[str, Sequence[object]]] = {
             "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
             "nu-svm": {"nu": [share * _largest_nu(data) for share in (0.9, 0.7, 0.5, 0.3, 0.15)]},
             "regression": {"C": [price * _spread(data) for price in (0.01, 0.1, 1, 10, 100)]},

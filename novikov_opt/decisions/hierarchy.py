@@ -1,12 +1,11 @@
 """A tree of planes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from novikov_opt.decisions.base import Decision
-from novikov_opt.numerics.arrays import Array, checked_matrix, dense
+from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix, dense
 from novikov_opt.numerics.compiled import compiled
 
 OPERATIONS = ("normal separation", "cut-off", "bisection")
@@ -57,7 +56,7 @@ class Hierarchy(Decision):
             if array.shape != shape or array.dtype.kind != kind or not np.isfinite(array).all():
                 numbers = "finite floats" if kind == "f" else "integers"
                 raise ValueError(f"a hierarchy's {name} must be {numbers} of shape {shape}")
-            vars(self)[name] = np.ascontiguousarray(array, f"{kind}8")
+            object.__setattr__(self, name, np.ascontiguousarray(array, f"{kind}8"))
         once = np.array_equal(np.sort(self.children, axis=None), np.arange(1, 2 * planes + 1))
         if not (once and (self.children > np.arange(planes)[:, None]).all()):
             raise ValueError("a hierarchy's children must name each node but the root once, after its parent")
@@ -72,7 +71,7 @@ class Hierarchy(Decision):
             layers[children] = layers[plane] + 1
         return layers[: len(self.coef)]
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         X = checked_matrix(X, self.coef.shape[1])
         step = 1 + _VALUES_AT_ONCE // X.shape[1]
         blocks = (dense(X[start : start + step]) for start in range(0, X.shape[0], step))

@@ -44,7 +44,8 @@ class Estimator(BaseEstimator):
         rule_: What predicts.
     """
 
-    solutions_: list[Any]  # each estimator has its own kind
+    solutions_: Sequence[FunctionSolution]
+    n_iter_: Array | int  # one count a model; a single number where scikit-learn's own estimator has one
     rule_: Rule
 
     @property
@@ -230,7 +231,7 @@ def rule_for(data: Dataset, solutions: Sequence[DecisionSolution]) -> Rule:
 def rule_of(classes: Array, decisions: Sequence[Decision]) -> Rule:
     """The rule of each class against the rest. Planes are joined, so that one product serves them all."""
     if planes := [decision for decision in decisions if isinstance(decision, Plane)]:
-        intercepts: Any = np.array([plane.intercept for plane in planes])  # a `Plane` declares only one
+        intercepts = np.array([plane.intercept for plane in planes])
         decisions = [Plane(np.column_stack([plane.coef for plane in planes]), intercepts, classes)]
     return Rule(classes, tuple(decisions))
 

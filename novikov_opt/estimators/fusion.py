@@ -34,6 +34,8 @@ _KERNELS = (Linear(), Polynomial(2), RBF())
 
 
 class _FusionClassifier(Classifier):
+    solutions_: Sequence[FusionSolution]
+
     relevance_: Array
 
     def _builder(self, sample: Dataset) -> Callable[[Dataset], Fusion]:

@@ -89,9 +89,11 @@ class PerceptronClassifier(Classifier):
             classes: Every label that may come. The first call needs it.
         """
         stream = getattr(self, "_stream", None)
-        if stream is None and classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit")
-        if stream and classes is not None and not np.array_equal(np.unique(classes), stream.classes):
+        if classes is None:
+            if stream is None:
+                raise ValueError("classes must be passed on the first call to partial_fit")
+            classes = stream.classes
+        elif stream and not np.array_equal(np.unique(classes), stream.classes):
             raise ValueError(f"classes={classes!r} is not the same as before: {stream.classes.tolist()}")
         data = self._dataset(X, y, reset=stream is None)
         stream = stream or PerceptronStream(classes, kernel_of(self.kernel), intercept=self.fit_intercept)

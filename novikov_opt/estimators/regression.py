@@ -29,13 +29,9 @@ class _OneFunction(Estimator):
 
         (solution,), data, kernel = self._solve_all(work, {name: model}), model.data, model.kernel
         assert solution.decision is not None
-        coef = (
-            solution.coef
-            if kernel
-            else np.zeros(len(data))
-            if solution.multipliers is None
-            else solution.multipliers
-        )
+        coef = solution.coef if kernel else solution.multipliers
+        if coef is None:  # not every solver gives multipliers
+            coef = np.zeros(len(data))
         self.kernel_, self.support_, self.shape_fit_ = kernel, np.flatnonzero(coef), data.X.shape
         self.dual_coef_, self.n_support_ = coef[None, self.support_], np.array([len(self.support_)])
         self.support_vectors_ = np.empty((0, 0)) if kernel and kernel.precomputed else data.X[self.support_]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,7 +108,7 @@ class _SupportVectorClassifier(Classifier):
             is_last = members[j][rows]
             coef[np.where(is_last, i, j - 1), rows] -= self._signed(solution, 2.0 * is_last - 1)
         self._keep_support(coef, data, members)
-        intercepts: Any = -rule_for(data, solutions).intercepts  # a `Plane` declares only one
+        intercepts = -rule_for(data, solutions).intercepts
         decision: Plane | PairExpansions
         if kernel is None:
             decision = Plane(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -10,10 +10,15 @@ from novikov_opt.models.base import Model
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solve
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Value = TypeVar("Value")
+
 
 def path(
-    build: Callable[[Any], Model], values: Iterable[Any], solver: str | Solver = "auto", tol: float = 1e-6
-) -> Any:
+    build: Callable[[Value], Model], values: Iterable[Value], solver: str | Solver = "auto", tol: float = 1e-6
+) -> "DataFrame":
     """Solve `build(value)` for each value in turn, each from the last solution, and each certified.
 
     A model that is not convex may reach another stationary point than it would from a cold start.
@@ -25,9 +30,9 @@ def path(
     """
     import pandas as pd
 
-    rows: list[tuple[Any, ...]] = []
+    rows: list[tuple[object, ...]] = []
     last = model = None
-    shape: tuple[Any, ...] = ()
+    shape: tuple[object, ...] = ()
     for value in values:
         began, model = perf_counter(), build(value).following(model)
         before, shape = shape, _shape(model)
@@ -44,13 +49,9 @@ def path(
     return pd.DataFrame(rows, columns=[*columns, "solution"])
 
 
-def _shape(model: Any) -> tuple[Any, ...]:
+def _shape(model: Model) -> tuple[object, ...]:
     """What must agree for one model's solution to be a start for the next."""
     model = getattr(model, "primal", model)
     has_kernel = bool(getattr(model, "kernel", None) or getattr(model, "kernels", None))
-    return (
-        type(model),
-        getattr(model, "data", None) and model.data.X.shape,
-        has_kernel,
-        getattr(model, "size", 0),
-    )
+    data = getattr(model, "data", None)
+    return type(model), data and data.X.shape, has_kernel, getattr(model, "size", 0)

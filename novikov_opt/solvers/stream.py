@@ -1,8 +1,7 @@
 """A perceptron on a stream of objects. A stream has no model, and so no certificate."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset
@@ -32,7 +31,7 @@ class PerceptronStream:
 
     def __init__(
         self,
-        classes: Any,
+        classes: ArrayLike,
         kernel: Kernel | None = None,
         *,
         form: str = "points",
@@ -72,7 +71,7 @@ class PerceptronStream:
             state.clean >= run + growth * state.corrections for state in self._states
         )
 
-    def show(self, X: Any, y: Any) -> "PerceptronStream":
+    def show(self, X: Matrix, y: ArrayLike) -> "PerceptronStream":
         """Show these objects, in order."""
         data = Dataset(checked_matrix(X, self._columns), y)
         if (unknown := data.y[~np.isin(data.y, self.classes)]).size:
@@ -131,13 +130,13 @@ class PerceptronStream:
             Expansion(self.kernel, rows, f[:-1], float(f[-1]), labels, self._columns) for rows, f in pairs
         ]
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Matrix) -> Array:
         """A score for each row, or with more than two classes a column of scores for each class."""
         decisions, rows = self.decisions(), self._features(checked_matrix(X, self._columns))
         scores = [decision.decision_function(rows) for decision in decisions]
         return scores[0] if len(scores) == 1 else np.column_stack(scores)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """The label of each row."""
         scores = self.decision_function(X)
         return self.classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]

@@ -1,7 +1,6 @@
 """The selective and ordered priors in a form that has no units."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.algebra import Kernel
@@ -20,7 +19,7 @@ def unit_free_prior(
     *,
     graph: Neighbours = Chain(),
     kernels: Sequence[Kernel] | None = None,
-    groups: Sequence[Sequence[Any]] | None = None,
+    groups: Sequence[Sequence[int | str]] | None = None,
     intercept: bool = True,
 ) -> Ordered:
     """The ordered prior with μ = selectivity/s and γ = coupling·s, where s is the plain SVM's mean aᵢ².

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from os import PathLike
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from novikov_opt.data.writing import atomically
 from novikov_opt.numerics.arrays import Array
@@ -21,11 +21,11 @@ FORMAT, VERSION, DOCUMENT = "novikov-opt classifier", 2, "classifier.json"
 
 
 def save_classifier(
-    classifier: Any,
+    classifier: BaseEstimator | SavedClassifier,
     path: str | PathLike[str],
     *,
-    feature_names: Sequence[Any] | None = None,
-    notes: Mapping[str, Any] | None = None,
+    feature_names: Sequence[object] | None = None,
+    notes: Mapping[str, object] | None = None,
 ) -> None:
     """Write a fitted classifier, with its preprocessing, labels, feature names and certificates.
 
@@ -44,9 +44,8 @@ def save_classifier(
         saved = replace(saved, feature_names=tuple(map(str, feature_names)))
     arrays: list[Array] = []
     tree = encode(saved if notes is None else replace(saved, notes=notes), arrays)
-    version = (
-        1 if len(saved.classes) else 2
-    )  # the oldest that can hold it, so that older releases open what they can
+    # The oldest version that can hold it, so that older releases open what they can.
+    version = 1 if len(saved.classes) else 2
     document = json.dumps({"format": FORMAT, "version": version, "classifier": tree}, indent=1)
     with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), document)  # with no date, equal fits give equal files
@@ -75,7 +74,9 @@ def load_classifier(path: str | PathLike[str]) -> SavedClassifier:
                 document["classifier"],
                 lambda k: np.load(BytesIO(archive.read(f"{k}.npy")), allow_pickle=False),
             )
-            scores = SavedClassifier.decision_function(saved, sparse.csr_array((1, saved.columns)))
+            if not isinstance(saved, SavedClassifier):
+                raise ValueError("it holds no classifier")
+            scores = saved.decision_function(sparse.csr_array((1, saved.columns)))
             if (
                 scores.size != (1 if len(saved.classes) in (0, 2) else len(saved.classes))
                 or np.isnan(scores).any()

@@ -1,9 +1,8 @@
 """Between a saved classifier and JSON with numbered arrays. Only the types listed here pass either way."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from math import isfinite
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +18,7 @@ from novikov_opt.storage import steps
 from novikov_opt.storage.saved import SavedClassifier
 
 # These names, and the names of their fields, are the format: a change to either needs a new version.
-RECORDS: dict[str, Any] = {
+RECORDS: dict[str, type] = {
     "classifier": SavedClassifier,
     "certificate": Certificate,
     "standardise": steps.Standardise,
@@ -47,11 +46,11 @@ RECORDS: dict[str, Any] = {
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 
 
-def encode(value: Any, arrays: list[Array]) -> Any:
+def encode(value: object, arrays: list[Array]) -> object:
     """The value in JSON's types. Its arrays are added to `arrays`, and stand as their numbers there."""
 
-    def record(kind: str, **parts: Any) -> dict[str, Any]:
-        return {"type": kind} | {name: encode(part, arrays) for name, part in parts.items()}
+    def record(kind: str, **parts: object) -> dict[str, object]:
+        return {"type": kind, **{name: encode(part, arrays) for name, part in parts.items()}}
 
     if isinstance(value, np.generic):
         value = value.item()
@@ -69,9 +68,9 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         arrays.append(value)
         return record("array", number=len(arrays) - 1)
     if sparse.issparse(value):
-        rows = value.tocsr()
+        rows = sparse.csr_array(value)
         return record("sparse", shape=rows.shape, data=rows.data, indices=rows.indices, indptr=rows.indptr)
-    if type(value) in _NAMES:
+    if is_dataclass(value) and type(value) in _NAMES:
         return record(_NAMES[type(value)], **{part.name: getattr(value, part.name) for part in fields(value)})
     if isinstance(value, algebra.Kernel):
         raise ValueError(
@@ -81,7 +80,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
     raise ValueError(f"a {type(value).__name__} cannot be saved: only numbers, text, lists and dicts can")
 
 
-def decode(node: Any, array: Callable[[int], Array]) -> Any:
+def decode(node: object, array: Callable[[int], Array]) -> object:
     """The value that `encode` was given, with `array` to fetch an array by its number."""
     if isinstance(node, list):
         return tuple(decode(part, array) for part in node)
@@ -91,8 +90,8 @@ def decode(node: Any, array: Callable[[int], Array]) -> Any:
         return {name: decode(part, array) for name, part in node["items"].items()}
     parts = {name: decode(part, array) for name, part in node.items() if name != "type"}
     if kind == "certificate":
-        parts["status"] = Status(parts["status"])
-    plain: dict[str, Any] = {
+        parts["status"] = Status(str(parts["status"]))
+    plain: dict[str, Callable[..., object]] = {
         "float": lambda value: float(value),
         "labels": lambda values: np.array(values, object),
         "array": lambda number: array(number),
@@ -101,7 +100,7 @@ def decode(node: Any, array: Callable[[int], Array]) -> Any:
     return (plain | RECORDS)[kind](**parts)
 
 
-def _sparse(shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
+def _sparse(shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> sparse.csr_array:
     matrix = sparse.csr_array((data, indices, indptr), shape=shape)
     matrix.check_format()  # compiled loops trust these indices
     return matrix

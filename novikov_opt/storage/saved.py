@@ -39,7 +39,7 @@ class SavedClassifier(Tabular):
     steps: tuple[Callable[[Matrix], Matrix], ...]
     rule: Rule
     certificates: tuple[Certificate, ...]
-    notes: Mapping[str, Any]
+    notes: Mapping[str, Any]  # JSON
 
     @staticmethod
     def of(fitted: "BaseEstimator | SavedClassifier") -> "SavedClassifier":
@@ -54,9 +54,8 @@ class SavedClassifier(Tabular):
         check_is_fitted(last)
         kept, names = tuple(map(step_of, steps)), getattr(stages[0], "feature_names_in_", None)
         solved = isinstance(last, Estimator)
-        if (
-            names is None and solved and last.solutions_ and not steps
-        ):  # scikit-learn keeps names only if they are strings
+        # scikit-learn keeps names only if they are strings.
+        if names is None and solved and last.solutions_ and not steps:
             names = last.solutions_[0].feature_names
         return SavedClassifier(
             type(last).__name__,

@@ -1,10 +1,11 @@
 """Fitted preprocessing as plain numbers, which outlive any version of scikit-learn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
@@ -62,7 +63,7 @@ class Select:
         return X[:, self.columns]
 
 
-def step_of(fitted: Any) -> Any:
+def step_of(fitted: BaseEstimator) -> Callable[[Matrix], Matrix]:
     """The numbers of a fitted transformer."""
     kind, ones = type(fitted), np.ones(getattr(fitted, "n_features_in_", 0))
     if kind is StandardScaler:

@@ -1,1 +1,1 @@
-"""Comparisons, paths, validation, reports and plots."""
+"""Comparisons of solvers, validation, reports and plots."""

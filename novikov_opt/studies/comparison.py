@@ -3,10 +3,12 @@
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from math import inf
-from typing import Any, TypeAlias
+from os import PathLike
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from novikov_opt.data.spelling import spelt
 from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.convex import Dual, primal_of
@@ -20,17 +22,45 @@ from novikov_opt.solvers.progress import bars
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import available, named
 from novikov_opt.solvers.routes import ROUTES
-from novikov_opt.studies.results import Comparison
+from novikov_opt.studies.report import layout
+from novikov_opt.studies.report.page import write_report
+from novikov_opt.studies.results import Results
 from novikov_opt.studies.trials import Row, Trial, run_trials
 from novikov_opt.studies.worker import packed
 
-Models: TypeAlias = Model | Iterable[Model] | Mapping[Any, Model | Iterable[Model]]
+Name = TypeVar("Name")  # anything that prints
+Models: TypeAlias = Model | Iterable[Model] | Mapping[Name, Model | Iterable[Model]]
 
 _GENERAL = ["osqp", "clarabel", "scs"]  # these solve the form that they are given
 
 
+class Comparison(Results):
+    """What `compare` returns. It prints as tables, in a terminal and in a notebook.
+
+    Attributes:
+        rows: A `Row` for each model, tolerance, form and solver, with its `solution`.
+        models: The models by name and then by form.
+        time_limit: Seconds for each run.
+        interrupted: Whether Ctrl-C left rows out.
+    """
+
+    def table(self, timings: bool = False) -> str:
+        """The tables as text. `timings` adds the times for building, solving and certifying."""
+        return spelt(layout.as_text(layout.sections(self, timings)))
+
+    def report(self, path: str | PathLike[str], about: str = "") -> None:
+        """Write one self-contained page, which needs Matplotlib. `about` is text to open it with."""
+        write_report(self, path, about)
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        return layout.as_html(layout.sections(self))
+
+
 def compare(
-    models: Models,
+    models: Models[Name],
     solvers: str | Solver | Iterable[str | Solver] | None = None,
     tol: float | Iterable[float] = 1e-6,
     time_limit: float | None = 10.0,
@@ -84,7 +114,7 @@ def compare(
     return Comparison(tuple(rows), problems, limit, interrupted=len(rows) < len(trials))
 
 
-def _problems(models: Models) -> dict[str, dict[str, Model]]:
+def _problems(models: Models[Name]) -> dict[str, dict[str, Model]]:
     """The models by name and form."""
     given = models if isinstance(models, Mapping) else {"": models}
     pairs = [

@@ -30,18 +30,17 @@ def deal(data: Dataset, folds: int, seed: int, *, by_class: bool = True) -> Arra
     """
     if not isinstance(folds, int | np.integer) or folds < 2:
         raise ValueError(f"validation needs a whole number of folds, at least 2, not {folds!r}")
-    units, codes = (
-        units_of(data),
-        np.searchsorted(data.classes, data.y) if by_class else np.zeros(len(data), int),
-    )
+    units = units_of(data)
+    codes = np.searchsorted(data.classes, data.y) if by_class else np.zeros(len(data), int)
     counts = sparse.csr_array((np.ones(len(data)), (units, codes))).toarray()
     shuffle = np.random.default_rng(seed).permutation(len(counts))
     order = np.lexsort((shuffle, -counts.sum(1), counts.argmax(1)))
     fold = (np.argsort(order) % folds)[units]
     for k in range(fold.max() + 1):
         if len(np.unique(codes[(fold != k) & (data.weights > 0)])) < 1 + by_class:
+            needed = "two classes" if by_class else "rows"
             raise ValueError(
-                f"validation needs {'two classes' if by_class else 'rows'} left when a fold is held out, but there are too few "
+                f"validation needs {needed} left when a fold is held out, but there are too few "
                 f"independent rows or groups ({len(counts)}); equal rows and rows of one group count once"
             )
     return fold

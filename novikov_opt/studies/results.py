@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, isfinite, nan
-from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from novikov_opt.data.spelling import spelt
 from novikov_opt.models.base import Model
 from novikov_opt.numerics.arrays import positive
 from novikov_opt.numerics.caching import cached_property
-from novikov_opt.studies import layout
 from novikov_opt.studies.trials import REFUSED, Row
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """What `compare` returns. It prints as tables, in a terminal and in a notebook.
+class Results:
+    """The rows of a comparison. Tables, plots and reports are made from these.
 
     Attributes:
         rows: A `Row` for each model, tolerance, form and solver, with its `solution`.
@@ -93,7 +93,7 @@ class Comparison:
             "library_options": details.get("options", {}),
         }
 
-    def frame(self) -> Any:
+    def frame(self) -> "DataFrame":
         """The rows as a data frame."""
         import pandas as pd
 
@@ -107,7 +107,7 @@ class Comparison:
         taken = [{row.label: row for row in rows if row.verdict != REFUSED} for rows in problems]
         return {label: [rows.get(label) for rows in taken] for own in taken for label in own}
 
-    def means(self, shift: float = 0.01) -> Any:
+    def means(self, shift: float = 0.01) -> "DataFrame":
         """A data frame of shifted geometric means, exp(mean ln(t + shift)) − shift, for each tolerance.
 
         A problem that is not solved counts as the time limit, or as the longest time if that is more. The
@@ -129,7 +129,7 @@ class Comparison:
         frame["relative"] = frame.seconds / frame.groupby("tol").seconds.transform("min")
         return frame.sort_values(["tol", "seconds"], ascending=[False, True], ignore_index=True)
 
-    def profiles(self, tol: float | None = None) -> Any:
+    def profiles(self, tol: float | None = None) -> "DataFrame":
         """Dolan and Moré's performance profiles, as a data frame with a column for each solver.
 
         At the index τ stands the share of the problems that it solved within τ times the fastest solver's
@@ -145,19 +145,3 @@ class Comparison:
         steps = np.union1d([1.0], ratios[np.isfinite(ratios)])
         shares = (ratios <= steps[:, None, None]).sum(1) / max(len(ratios), 1)
         return pd.DataFrame(shares, pd.Index(steps, name="ratio"), times.columns)
-
-    def table(self, timings: bool = False) -> str:
-        """The tables as text. `timings` adds the times for building, solving and certifying."""
-        return spelt(layout.as_text(layout.sections(self, timings)))
-
-    def report(self, path: str | PathLike[str], about: str = "") -> None:
-        """Write one self-contained page, which needs Matplotlib. `about` is text to open it with."""
-        from novikov_opt.studies.report import write_report
-
-        write_report(self, path, about)
-
-    def __repr__(self) -> str:
-        return self.table()
-
-    def _repr_html_(self) -> str:
-        return layout.as_html(layout.sections(self))

@@ -1,21 +1,25 @@
 """How far selected bands can be trusted. One fit finds bands even in shuffled labels."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.models.bands import Band, FusionSolution
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.numerics.arrays import Array, whole
 from novikov_opt.numerics.machine import tied_workers
 from novikov_opt.solvers.registry import solved
 from novikov_opt.studies.folds import units_of
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 
 def band_stability(
     model: Fusion, resamples: int = 20, shuffles: int = 5, *, seed: int = 0, n_jobs: int | None = None
-) -> Any:
+) -> "DataFrame":
     """A data frame of the model's bands, with how often each recurs, beside what shuffled labels give.
 
     A band recurs in a fit that selects at least half of its features. Each resample is half of each class,
@@ -49,7 +53,7 @@ def band_stability(
     return pd.DataFrame(rows, columns=["band", "features", "share", "recurs", "shuffled", "chance"])
 
 
-def _recurs(band: Any, supports: Array) -> float:
+def _recurs(band: Band, supports: Array) -> float:
     return float(np.mean(supports[:, list(band.features)].mean(1) >= 0.5))
 
 
@@ -75,10 +79,10 @@ def _half(y: Array, weights: Array, units: Array, rng: np.random.Generator) -> A
     return np.isin(units, taken)
 
 
-def _fits(model: Fusion, y: Array, halves: list[Array]) -> tuple[list[Any], Array]:
+def _fits(model: Fusion, y: Array, halves: list[Array]) -> tuple[list[Band], Array]:
     """The bands on all rows, and what each half selects. Its rows count double, so C keeps its meaning."""
 
-    def fit(data: Dataset, tol: float) -> Any:
+    def fit(data: Dataset, tol: float) -> FusionSolution:
         return solved(replace(model, data=data), tol=tol)
 
     data = model.data.replace(y=y)

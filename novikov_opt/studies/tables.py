@@ -3,29 +3,28 @@
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any
 
 from novikov_opt.data.spelling import spelt
 
 _NUMBER = re.compile(r"[-+−>]?([\d.,]+(e[-+]?\d+)?|inf|∞)[%×]?\*?|-?")
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
     """The value as text, with its control characters spelt out so that a terminal does not obey them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def printable_lines(value: Any) -> str:
+def printable_lines(value: object) -> str:
     return "\n".join(map(printable, str(value).split("\n")))
 
 
-def _cells(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> tuple[list[list[str]], list[bool]]:
+def _cells(header: Sequence[str], rows: Iterable[Sequence[object]]) -> tuple[list[list[str]], list[bool]]:
     """The header and the rows as text, and for each column whether it holds only numbers."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     return cells, [all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*cells, strict=True)]
 
 
-def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """One line a row, never wrapped or cut, so that it is the same in a pipe."""
     from rich.cells import cell_len
 
@@ -41,7 +40,7 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("  ".join(map(padded, row, widths, numeric)).rstrip() for row in cells)
 
 
-def html_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells, numeric = _cells(header, rows)
 
     def line(row: list[str], tag: str) -> str:

@@ -4,15 +4,17 @@ import pickle
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from importlib import import_module
 from math import inf, nan
 from threading import TIMEOUT_MAX
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.convex import Dual
 from novikov_opt.models.nu import OneClassSVM
@@ -29,6 +31,7 @@ from novikov_opt.studies import theorems
 from novikov_opt.studies.worker import Worker
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Model)
 
 REFUSED, TIMEOUT, FAILED = "refused", "timeout", "failed"
 _WARMING = 180.0  # seconds for imports and for Numba's first compilation
@@ -60,7 +63,7 @@ class Row:
     tol: float
     verdict: str = FAILED
     reason: str = ""
-    solution: Any = field(default=None, repr=False)
+    solution: Solution | None = field(default=None, repr=False)
     seconds: float = nan
     runs: int = 0
     threads: int | None = None
@@ -119,7 +122,7 @@ def _run(trial: Trial, worker: Worker) -> Row:
                 verdict, reason = str(solution.status), solution.reason
                 row = replace(row, solution=solution, seconds=seconds, verdict=verdict, reason=reason)
             row = replace(row, runs=row.runs + 1)
-        if isinstance(trial.solver, Perceptron):
+        if row.solution is not None and isinstance(trial.solver, Perceptron):
             row = replace(row, correction_bound=call(_correction_bound, row.solution.details["exhausted"]))
     except Exception as error:
         if row.solution is not None:  # an answer in hand is not lost to a later run
@@ -154,12 +157,14 @@ def _warm(model: bytes, solver: str | Solver) -> None:
                 return
 
 
-def _miniature(model: Any) -> Any:
+def _miniature(model: M) -> M:
     if isinstance(model, Dual):
-        return _miniature(model.primal).dual(model.form)
+        return replace(model, primal=_miniature(model.primal))
     if isinstance(model, Bisection):
         return replace(model, points=model.points[:12], min_size=1)
-    data = model.data
+    data = getattr(model, "data", None)
+    if not (is_dataclass(model) and isinstance(data, Dataset)):
+        raise TypeError(f"a {type(model).__name__} has no rows to take a few of")
     if isinstance(model, Regression | OneClassSVM):
         small = data.take(rows := np.flatnonzero(data.weights)[:60])
     else:
@@ -176,7 +181,8 @@ def _refusal(model: bytes, solver: str | Solver) -> str | None:
 
 def _solve(model: bytes, solver: str | Solver, tol: float, time_limit: float) -> Solution:
     if solver != "auto":  # it has been asked, and asking again could build its problem off the clock
-        vars(solver := copy(solver)).update(refusal=lambda model: None)
+        solver = copy(solver)
+        object.__setattr__(solver, "refusal", lambda model: None)
     return solve(pickle.loads(model), solver, tol, time_limit, progress=False, warn=False)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 Grid = Mapping[str, Sequence[object]]
-Parameters = dict[str, Any]  # by name; each is whatever its estimator takes
+Parameters = dict[str, object]
 Progress = Callable[[int, int], None]
 _Job = tuple[Parameters, Array, Array]  # with the training rows and the test rows
 

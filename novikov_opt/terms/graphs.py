@@ -1,11 +1,12 @@
 """Which features are neighbours."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from novikov_opt.numerics.arrays import Array, Matrix
@@ -75,7 +76,7 @@ class Grid(_Lattice):
     def __init__(self, *shape: int) -> None:
         if not shape or not all(isinstance(side, int | np.integer) and side > 0 for side in shape):
             raise ValueError(f"a grid's sides are positive whole numbers, as in Grid(16, 16), not {shape}")
-        vars(self).update(shape=shape)
+        object.__setattr__(self, "shape", shape)
 
     def layout(self, size: int, positions: Array | None) -> Array:
         if prod(self.shape) != size:
@@ -90,8 +91,8 @@ class Grid(_Lattice):
 class Graph(Neighbours):
     """Any graph: `pairs` of feature numbers, counted from 0, with optional positive `weights`."""
 
-    pairs: Any
-    weights: Any = None
+    pairs: Array | Sequence[Sequence[int]]
+    weights: ArrayLike | None = None
 
     def edges(self, size: int, positions: Array | None) -> tuple[Array, Array]:
         pairs = np.asarray(self.pairs) if len(self.pairs) else np.empty((0, 2), int)

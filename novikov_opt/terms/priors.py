@@ -5,7 +5,7 @@ Each gives its value, and its best r for fixed squares aᵢ².
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from novikov_opt.terms.coupling import Coupling
 from novikov_opt.terms.graphs import Chain, Neighbours
 from novikov_opt.terms.penalties import neighbours
 
+if TYPE_CHECKING:
+    from cvxpy import Constraint, Expression
+
+InCVXPY: TypeAlias = "tuple[Expression, list[Constraint], Expression]"
+
 
 class Prior(ABC):
     """A prior on the relevances."""
 
     formula = ""
     rule = ""  # its constraint
-    selection = "its relevance is above the mean"
     graph: Neighbours = Chain()
 
     @abstractmethod
@@ -35,12 +39,17 @@ class Prior(ABC):
         """The r that minimises Σ squares/r + prior(r). `near` is a feasible r to start from."""
 
     @abstractmethod
-    def expression(self, squares: Array, links: Coupling) -> tuple[Any, list[Any], Any]:
+    def expression(self, squares: Array, links: Coupling) -> InCVXPY:
         """Σ squares/r + prior(r) in CVXPY, its constraints, and r."""
 
     @abstractmethod
     def note(self) -> str:
         """Its parameters."""
+
+    @property
+    def selection(self) -> str:
+        """When a feature counts as selected, in words."""
+        return "its relevance is above the mean"
 
     def selected(self, relevance: Array) -> Array:
         """Which features count as selected, by the rule in `selection`."""
@@ -54,7 +63,6 @@ class LogPrior(Prior):
     floor: float
     formula = "Σᵢ ln rᵢ"
     rule = "rᵢ ≥ ε"
-    selection = "its relevance is above the floor"
 
     def __post_init__(self) -> None:
         positive(self.floor, "the floor")
@@ -68,11 +76,15 @@ class LogPrior(Prior):
     def best(self, squares: Array, links: Coupling, near: Array) -> Array:
         return self.feasible(squares)
 
-    def expression(self, squares: Array, links: Coupling) -> tuple[Any, list[Any], Any]:
+    def expression(self, squares: Array, links: Coupling) -> InCVXPY:
         import cvxpy as cp
 
         u = cp.Variable(len(squares), name="ln_r")
         return squares @ cp.exp(-u) + cp.sum(u), [u >= np.log(self.floor)], cp.exp(u)
+
+    @property
+    def selection(self) -> str:
+        return "its relevance is above the floor"
 
     def selected(self, relevance: Array) -> Array:
         return relevance > 1.01 * self.floor
@@ -102,7 +114,7 @@ class Selective(Prior):
     def best(self, squares: Array, links: Coupling, near: Array) -> Array:
         return self.feasible(squares + 1 / self.selectivity)
 
-    def expression(self, squares: Array, links: Coupling) -> tuple[Any, list[Any], Any]:
+    def expression(self, squares: Array, links: Coupling) -> InCVXPY:
         import cvxpy as cp
 
         u = cp.Variable(len(squares), name="ln_r")
@@ -134,7 +146,7 @@ class Ordered(Selective):
         *_, logs = links.newton(squares + 1 / self.selectivity, self.coupling, np.log(near))
         return np.exp(logs)
 
-    def expression(self, squares: Array, links: Coupling) -> tuple[Any, list[Any], Any]:
+    def expression(self, squares: Array, links: Coupling) -> InCVXPY:
         import cvxpy as cp
 
         total, rules, relevance = super().expression(squares, links)
@@ -157,8 +169,6 @@ class NormBall(Prior):
     def __post_init__(self) -> None:
         if positive(self.p, "p") < 1:
             raise ValueError(f"p must be at least 1, not {self.p}")
-        if self.p == 1:
-            vars(self).update(selection="its relevance is above 1e-4 of the largest")
 
     def feasible(self, relevance: Array) -> Array:
         return relevance / _norm(relevance, self.p)
@@ -173,7 +183,7 @@ class NormBall(Prior):
         """The most that r·squares can be in the ball."""
         return _norm(squares, np.inf if self.p == 1 else self.p / (self.p - 1))
 
-    def expression(self, squares: Array, links: Coupling) -> tuple[Any, list[Any], Any]:
+    def expression(self, squares: Array, links: Coupling) -> InCVXPY:
         import cvxpy as cp
 
         r = cp.Variable(len(squares), name="r", nonneg=True)
@@ -183,6 +193,10 @@ class NormBall(Prior):
             [cp.pnorm(r, self.p, approx=False) <= 1],
             r,
         )
+
+    @property
+    def selection(self) -> str:
+        return "its relevance is above 1e-4 of the largest" if self.p == 1 else super().selection
 
     def selected(self, relevance: Array) -> Array:
         return relevance > 1e-4 * relevance.max() if self.p == 1 else super().selected(relevance)

@@ -6,7 +6,7 @@ import io
 import lzma
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -18,11 +18,15 @@ import pandas as pd
 from scipy import sparse
 
 from novikov_opt.data.files import layout
-from novikov_opt.data.files.table import Account, Column, Table, listed
+from novikov_opt.data.files.table import Account, Column, Layout, Table, listed
 from novikov_opt.numerics.arrays import Array, Matrix
 
 FORMATS = ("delimited", "xlsx", "libsvm", "arff", "ts", "npz")
-_UNPACK: dict[str, Any] = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress}
+_UNPACK: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
 _HEAD = 60  # rows that settle the layout
 _ROUNDING = 1e-3  # a kernel written with few digits is still symmetric to this share
 _CELLS = {"keep_default_na": False, "na_values": [""], "header": None}  # pandas must not interpret words
@@ -66,7 +70,7 @@ class Source:
     need_label: bool = True
     names: Sequence[str] = ()  # of the training's features
     count: int | None = None
-    like: Mapping[str, Any] = field(default_factory=dict)
+    like: Layout = field(default_factory=Layout)
 
     def open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self.content), self.encoding)
@@ -90,7 +94,7 @@ class Source:
         return next((kind for kind in _SIGNS if re.search(rf"(?im)^\s*{_SIGNS[kind]}", head)), "delimited")
 
 
-def _parse(source: Source, skipped: int, width: int, **options: Any) -> pd.DataFrame:
+def _parse(source: Source, skipped: int, width: int, **options: object) -> pd.DataFrame:
     """All the rows. Empty lines are kept for now, so that rows keep their numbers."""
     options |= _CELLS | {"skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
     frame = pd.read_csv(source.open(), names=range(1, width + 1), skiprows=skipped, **options)

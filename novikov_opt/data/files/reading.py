@@ -5,7 +5,7 @@ import lzma
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -19,7 +19,17 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.files import roles
 from novikov_opt.data.files.formats import Arrays, Source, load
 from novikov_opt.data.files.layout import LABEL_NAMES
-from novikov_opt.data.files.table import Account, Column, Table, find, find_all, folded, is_word, listed
+from novikov_opt.data.files.table import (
+    Account,
+    Column,
+    Layout,
+    Table,
+    find,
+    find_all,
+    folded,
+    is_word,
+    listed,
+)
 from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 
 _Parts = tuple[Matrix, Array | None, list[str], Array | None]  # X, y, names, groups
@@ -36,7 +46,7 @@ class Reading:
     groups: Array | None
     account: str
     cautions: tuple[str, ...]
-    layout: Mapping[str, Any]  # give it as `like`, to read another file as this one was read
+    layout: Layout  # give it as `like`, to read another file as this one was read
     weights: Array | None = None
 
     def dataset(self) -> Dataset:
@@ -71,7 +81,7 @@ def read_file(
     need_label: bool = True,
     numeric: bool = False,
     expect: Sequence[str] | int | None = None,
-    like: Mapping[str, Any] | None = None,
+    like: Layout | None = None,
 ) -> Reading:
     """Read a file, and say how. A column is a name, or a position from 1; −1 is the last.
 
@@ -259,7 +269,8 @@ def _labels_in(source: Source, content: Table | Arrays, account: Account) -> Arr
         raise ValueError(f"there are {len(table.frame)} labels for {samples} samples")
     if label is None:
         label, why = roles.evident_label(table, free) if free[1:] else (free[0] + 1, "the only one")
-    notes.layout |= {key: True for key in account.layout if key == "numeric"}
+    if "numeric" in account.layout:
+        notes.layout["numeric"] = True
     y = roles.read_label(table, label, why, notes)
     for line in notes.lines:
         account.say(f"{source.path.name}, {line}", caution=line in notes.cautions)

@@ -3,14 +3,12 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from novikov_opt.data.dataset import positions_in
 from novikov_opt.data.files.layout import LABEL_NAMES
-from novikov_opt.data.files.table import Account, Column, Table, find, folded, listed, number, tidy
+from novikov_opt.data.files.table import Account, Column, Layout, Table, find, folded, listed, number, tidy
 from novikov_opt.numerics.arrays import Array
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -59,7 +57,7 @@ def refuse_summary(table: Table, by_word: bool) -> None:
         raise ValueError(f"{table.unit} {[*rows, frame.index[-1]][0]} holds totals or a summary; remove it")
 
 
-def label_like(layout: Mapping[str, Any], table: Table) -> str | None:
+def label_like(layout: Layout, table: Table) -> str | None:
     """The label that the training file had, if this table has its column."""
     column, name, threshold = layout.get("label") or (0, None, "")
     if name and any(table.names):
@@ -68,7 +66,7 @@ def label_like(layout: Mapping[str, Any], table: Table) -> str | None:
     return f"{table.names[column] or column + 1}{threshold}" if same else None
 
 
-def features_like(layout: Mapping[str, Any], width: int) -> list[int] | None:
+def features_like(layout: Layout, width: int) -> list[int] | None:
     """Where the training file's features stand in a file with the same columns, or with all but the label."""
     features, label = layout.get("features"), layout.get("label")
     if features and label and width == layout["width"] - 1:

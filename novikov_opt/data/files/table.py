@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -83,13 +83,26 @@ def find_all(keys: Column | Iterable[Column], names: Sequence[str]) -> list[int]
     return list(dict.fromkeys(chosen))
 
 
+class Layout(TypedDict, total=False):
+    """What a later file needs, to be read as this one was. Columns are counted from 0."""
+
+    width: int  # the number of columns
+    features: Sequence[int]
+    label: tuple[int, str, str]  # its column, its name, and any threshold
+    key: int  # the column that matches the samples with a file of labels
+    numeric: bool
+    transposed: bool
+    base: int  # a sparse file's first index
+    serials: Sequence[int]  # each row's own column in a precomputed kernel
+
+
 @dataclass
 class Account:
     """Every decision, one a line. The cautions are those that the user may not expect."""
 
     lines: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
-    layout: dict[str, Any] = field(default_factory=dict)  # what a later file needs, to be read alike
+    layout: Layout = field(default_factory=Layout)
 
     def say(self, line: str, *, caution: bool = False) -> None:
         self.lines.append(line)

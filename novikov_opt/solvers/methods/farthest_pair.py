@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy  # which loads `spatial` on first use
@@ -10,6 +9,7 @@ import scipy  # which loads `spatial` on first use
 from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
 from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import Array, positive, squared_norms, whole
 from novikov_opt.solvers.protocol import Context, Solver
 
@@ -70,7 +70,7 @@ class FarthestPair(Solver):
     def refusal(self, model: Model) -> str | None:
         return None if isinstance(model, Bisection) else "it solves bisections only"
 
-    def content(self, solution: Any) -> bool:
+    def content(self, solution: Solution) -> bool:
         return "pairs" in solution.details
 
     def candidates(self, model: Bisection, context: Context) -> Iterator[Candidate]:

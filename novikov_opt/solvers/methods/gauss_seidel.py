@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate, vector
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.relevance import Relevance
+from novikov_opt.models.solution import Solution
+from novikov_opt.models.svm import SVMSolution
 from novikov_opt.numerics.arrays import Array, whole
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 from novikov_opt.terms.priors import NormBall
@@ -48,12 +49,10 @@ class GaussSeidel(Solver):
     def candidates(self, model: Fusion, context: Context) -> Iterator[Candidate]:
         prior, links, solves, misses = model.prior, model.links, 0, 0
 
-        def svm_step(r: Array, start: Any) -> tuple[Any, float]:
+        def svm_step(r: Array, start: Solution | Candidate | None) -> tuple[SVMSolution, float]:
             nonlocal solves, misses
-            solved, solves = (
-                context.solve(model.svm_block(r), self.svm_solver, context.tol / 10, start),
-                solves + 1,
-            )
+            solved = context.solve(model.svm_block(r), self.svm_solver, context.tol / 10, start)
+            solves += 1
             misses += solved.certificate.gap > context.tol
             if solved.coef is None or misses > 20:
                 raise SolverError(f"the SVM block could not be solved: {solved.reason}")
@@ -96,7 +95,7 @@ class GaussSeidel(Solver):
             r, (solved, criterion) = best, svm_step(best, solved)
 
     def _relevance_step(self, block: Relevance, model: Fusion, r: Array, context: Context) -> Array:
-        vars(block).update(links=model.links)  # its ordering is worked out once
+        object.__setattr__(block, "links", model.links)  # its ordering is worked out once
         if self.relevance_solver == "auto":
             return model.prior.best(block.squares, model.links, r)
         solved = context.solve(block, self.relevance_solver, context.tol**2 * 100, Candidate(relevance=r))

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.relevance import Relevance
+from novikov_opt.numerics.arrays import Array
 from novikov_opt.solvers.protocol import Context, Solver
 from novikov_opt.terms.priors import Ordered
 
 
-def _start(model: Relevance, context: Context) -> Any:
+def _start(model: Relevance, context: Context) -> Array:
     given = context.start and context.start.relevance
     return model.prior.feasible(np.ones(len(model.squares)) if given is None else np.asarray(given, float))
 
@@ -40,6 +40,10 @@ class _ForOrdered(Solver):
         able = isinstance(model, Relevance) and isinstance(model.prior, Ordered) and len(model.links.weights)
         return None if able else "it solves the ordered prior's relevance block only"
 
+    def _prior(self, model: Relevance) -> Ordered:
+        assert isinstance(model.prior, Ordered)  # any other was refused
+        return model.prior
+
 
 @dataclass(frozen=True)
 class RelevanceNewton(_ForOrdered):
@@ -47,9 +51,10 @@ class RelevanceNewton(_ForOrdered):
 
     name = "relevance-newton"
 
-    def candidates(self, model: Any, context: Context) -> Iterator[Candidate]:
-        c, steps = model.squares + 1 / model.prior.selectivity, 0
-        for logs in model.links.newton(c, model.prior.coupling, np.log(_start(model, context))):
+    def candidates(self, model: Relevance, context: Context) -> Iterator[Candidate]:
+        prior = self._prior(model)
+        c, steps = model.squares + 1 / prior.selectivity, 0
+        for logs in model.links.newton(c, prior.coupling, np.log(_start(model, context))):
             steps += 1
             yield Candidate(relevance=np.exp(logs), iterations=steps, progress=steps / (steps + 5))
         yield Candidate(relevance=np.exp(logs), iterations=steps, claim="converged")
@@ -66,16 +71,17 @@ class SimpleIteration(_ForOrdered):
     most: int = 200_000
     name = "simple-iteration"
 
-    def candidates(self, model: Any, context: Context) -> Iterator[Candidate]:
-        links, gamma, r = model.links, model.prior.coupling, _start(model, context)
-        c, moved, steps = model.squares + 1 / model.prior.selectivity, 1.0, 0
+    def candidates(self, model: Relevance, context: Context) -> Iterator[Candidate]:
+        prior = self._prior(model)
+        links, gamma, r = model.links, prior.coupling, _start(model, context)
+        c, moved, steps = model.squares + 1 / prior.selectivity, 1.0, 0
         while moved > 1e-12 and steps < self.most:
             near = gamma * links.weights
             eta, steps = (c / r).mean(), steps + 1
             square = links.gathered(near / r[links.tails], near / r[links.heads])
             constant = c + links.gathered(near * r[links.tails], near * r[links.heads])
             root = 2 * constant / (eta + np.sqrt(eta**2 + 4 * square * constant))
-            r, moved = model.prior.feasible(np.sqrt(r * root)), np.abs(np.log(root / r)).max()
+            r, moved = prior.feasible(np.sqrt(r * root)), np.abs(np.log(root / r)).max()
             if context.stepping or steps % 100 == 0:
                 yield Candidate(relevance=r, iterations=steps, progress=steps / self.most)
         yield Candidate(

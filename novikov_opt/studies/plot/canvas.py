@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from novikov_opt.studies.plot import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import LineCollection, PathCollection
+    from matplotlib.image import AxesImage
 
 _SIDE = 400  # grid points along each axis
 
@@ -26,7 +29,7 @@ class Canvas:
     unit: Array  # steps along the two features that look about as long
 
     @staticmethod
-    def of(data: Any, ax: Axes) -> Canvas:
+    def of(data: Dataset, ax: Axes | None) -> Canvas:
         """Labelled axes around the rows, with the rows drawn."""
         if not isinstance(data, Dataset):
             raise TypeError(f"the plot needs the rows to draw, as a Dataset(X, y), not {type(data).__name__}")
@@ -41,21 +44,19 @@ class Canvas:
         ax.set_aspect("equal" if alike else "auto")
         size = float(np.clip(6000 / len(X), 3, 24))
         for k, label in enumerate(data.classes):
-            look = {"color": style.colour(k), "marker": style.marker(k), "linewidths": 0, "zorder": 3}
+            x, y = X[data.y == label].T
+            name = f"class {style.literal(label)}" if data.labelled else "row"
             ax.scatter(
-                *X[data.y == label].T,
-                size,
-                label=f"class {style.literal(label)}" if data.labelled else "row",
-                **look,
+                x, y, size, color=style.colour(k), marker=style.marker(k), linewidths=0, zorder=3, label=name
             )
         mesh = np.array(np.meshgrid(*np.linspace(low, high, _SIDE).T))
         return Canvas(ax, data, X, mesh, np.ones(2) if alike else span)
 
-    def values(self, function: Any) -> Array:
+    def values(self, function: Callable[[Array], Array]) -> Array:
         """A function of rows, on the grid."""
         return np.asarray(function(self.mesh.reshape(2, -1).T)).reshape(_SIDE, _SIDE)
 
-    def shade(self, labels: Array) -> Any:
+    def shade(self, labels: Array) -> AxesImage:
         """Tint each point of the grid in the colour of its label."""
         from matplotlib.colors import to_rgba
 
@@ -69,15 +70,23 @@ class Canvas:
         """The curves along which the values equal a level."""
         from contourpy import contour_generator
 
-        curves: Any = contour_generator(self.mesh[0], self.mesh[1], values.astype(float)).lines(level)
-        return curves
+        curves = contour_generator(self.mesh[0], self.mesh[1], values.astype(float)).lines(level)
+        return [np.asarray(curve) for curve in curves]
 
-    def lines(self, curves: Any, color: str = style.BLACK, linewidth: Any = 1.4, **look: Any) -> Any:
+    def lines(
+        self,
+        curves: Sequence[Array],
+        label: str,
+        color: str = style.BLACK,
+        linewidth: float | Sequence[float] = 1.4,
+        linestyle: str = "solid",
+    ) -> LineCollection:
         from matplotlib.collections import LineCollection
 
-        lines = LineCollection(curves, color=color, linewidth=linewidth, **look)
-        return self.ax.add_collection(lines, autolim=False)
+        lines = LineCollection(curves, color=color, linewidth=linewidth, linestyle=linestyle, label=label)
+        self.ax.add_collection(lines, autolim=False)
+        return lines
 
-    def ring(self, rows: Any, label: str) -> Any:
-        look = {"facecolors": "none", "edgecolors": style.BLACK, "linewidths": 0.8, "zorder": 4}
-        return self.ax.scatter(*self.X[rows].T, 85, label=label, **look)
+    def ring(self, rows: Array | list[int], label: str) -> PathCollection:
+        x, y = self.X[rows].T
+        return style.rings(self.ax, x, y, label)

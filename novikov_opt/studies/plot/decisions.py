@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
 
-    Fitted = Model | FunctionSolution | BaseEstimator
+    Fitted: TypeAlias = Model | FunctionSolution | BaseEstimator
 
 _ON_MARGIN = 2e-3  # relative; LIBSVM's default tolerance leaves support vectors this far off
 
@@ -43,9 +43,9 @@ def decision(
     Args:
         fitted: A solution, a model (which is solved first), or a fitted classifier of any number of classes.
         data: The rows to draw. A model brings its own.
-        margin: The score at which the margins lie. By default it is 1 for an SVM of two classes, ρ for a ν-SVM and −γ for a
-            separation that succeeds, and other classifiers have none. Nor has a model or a classifier
-            with the logistic loss; a solution does not record its loss. Give 0 to draw none.
+        margin: The score at which the margins lie. By default it is 1 for an SVM of two classes, ρ for a ν-SVM
+            and −γ for a separation that succeeds, and other classifiers have none. Nor has a model or a
+            classifier with the logistic loss; a solution does not record its loss. Give 0 to draw none.
         ax: The axes to draw on.
 
     Returns:
@@ -65,7 +65,9 @@ def decision(
     canvas = Canvas.of(data, ax)
     labels = canvas.values(_on_arrays(fitted, "predict"))
     canvas.shade(labels)
-    classes: Any = getattr(fitted, "classes_", getattr(getattr(fitted, "decision", fitted), "classes", ()))
+    classes: Sequence[object] = getattr(
+        fitted, "classes_", getattr(getattr(fitted, "decision", fitted), "classes", ())
+    )
     if len(classes) == 2 and hasattr(fitted, "decision_function"):
         score = _on_arrays(fitted, "decision_function")
         scores = canvas.values(score)
@@ -103,8 +105,7 @@ def _curve(predict: Callable[[Array], Array], data: Dataset, tube: float, ax: Ax
     if tube:
         ax.fill_between(grid, line - tube, line + tube, color=style.GREY, alpha=0.2, lw=0, label="tube")
         held = (np.abs(data.targets - fit) >= (1 - _ON_MARGIN) * tube) & (data.weights > 0)
-        look = {"facecolors": "none", "edgecolors": style.BLACK, "linewidths": 0.8, "zorder": 4}
-        ax.scatter(x[held], data.targets[held], 85, label="support vector", **look)
+        style.rings(ax, x[held], data.targets[held], "support vector")
     ax.set(xlabel=style.literal(data.names[0]) if alone else "prediction", ylabel="target")
     style.legend(ax)
     return ax

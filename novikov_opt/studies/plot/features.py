@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.expansion import Expansion
+from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.studies.plot import style
 from novikov_opt.terms.graphs import Chain, Grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from pandas import DataFrame
+    from sklearn.base import BaseEstimator
 
 _MOST_BARS = 30
 _NAMED_LINES = 7
@@ -22,7 +27,11 @@ _WORDS = {"coef": "coefficient", "relevance": "relevance"}
 
 
 def coefficients(
-    fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Axes | None = None
+    fitted: Solution | BaseEstimator | ArrayLike,
+    data: Dataset | None = None,
+    *,
+    grid: Grid | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a plane's coefficients along the features' axis, over the class means.
 
@@ -41,7 +50,11 @@ def coefficients(
 
 
 def relevances(
-    fitted: Any, data: Dataset | None = None, *, grid: Grid | None = None, ax: Axes | None = None
+    fitted: Solution | BaseEstimator | ArrayLike,
+    data: Dataset | None = None,
+    *,
+    grid: Grid | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a fusion's relevances, as `coefficients` does. Those of kernels or groups are named bars."""
     from novikov_opt.estimators import KernelFusionClassifier
@@ -55,10 +68,10 @@ def relevances(
     return _draw(values, "relevance", data, names, grid, ax)
 
 
-def _values(fitted: Any, name: str) -> Array:
+def _values(fitted: object, name: str) -> Array:
     if name == "coef" and isinstance(getattr(fitted, "decision", None), Expansion):
         raise ValueError("with a kernel there is no coefficient for each feature")
-    values = np.atleast_1d(np.squeeze(getattr(fitted, name, getattr(fitted, f"{name}_", fitted))))
+    values = np.atleast_1d(np.asarray(getattr(fitted, name, getattr(fitted, f"{name}_", fitted))).squeeze())
     if values.dtype.kind not in "iuf":
         raise TypeError(f"this {type(fitted).__name__} has no {_WORDS[name]}s to draw")
     if values.ndim != 1:
@@ -71,7 +84,14 @@ def _require_fit(values: Array, word: str, data: Dataset | None) -> None:
         raise ValueError(f"there are {len(values)} {word}s, but the data has {data.X.shape[1]} features")
 
 
-def _draw(values: Array, word: str, data: Dataset | None, names: Any, grid: Grid | None, ax: Axes) -> Axes:
+def _draw(
+    values: Array,
+    word: str,
+    data: Dataset | None,
+    names: Sequence[str] | None,
+    grid: Grid | None,
+    ax: Axes | None,
+) -> Axes:
     _require_fit(values, word, data)
     if grid is not None:
         if not isinstance(grid, Grid) or len(grid.shape) != 2:
@@ -91,7 +111,7 @@ def _image(cells: Array, word: str, ax: Axes) -> Axes:
     return ax
 
 
-def _bars(values: Array, word: str, names: Any, ax: Axes) -> Axes:
+def _bars(values: Array, word: str, names: Sequence[object], ax: Axes) -> Axes:
     places = -np.arange(len(values))
     ax.barh(places, values, color=style.BLUE)
     ax.set_yticks(places, [style.literal(name) for name in names], fontsize="small")
@@ -112,18 +132,27 @@ def _curve(values: Array, word: str, data: Dataset | None, ax: Axes) -> Axes:
         for k, label in enumerate(data.classes):
             weights = data.weights * (data.y == label)
             mean = weights @ data.X / (weights.sum() or np.nan)
-            look = {"color": style.colour(k), "ls": style.dash(k), "lw": 0.8, "alpha": 0.5}
-            lines += behind.plot(x, mean[order], label=f"mean of class {style.literal(label, 20)}", **look)
+            name = f"mean of class {style.literal(label, 20)}"
+            lines += behind.plot(
+                x, mean[order], color=style.colour(k), ls=style.dash(k), lw=0.8, alpha=0.5, label=name
+            )
         behind.set_ylabel("class mean")
         ax.set_zorder(behind.get_zorder() + 1)
         ax.patch.set_visible(False)
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
-        ax.legend(handles=lines, ncols=3, frameon=False, fontsize="small", **below)
+        ax.legend(
+            handles=lines,
+            ncols=3,
+            frameon=False,
+            fontsize="small",
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            borderaxespad=4,
+        )
     return ax
 
 
 def path(
-    table: Any,
+    table: DataFrame,
     of: str = "coef",
     data: Dataset | None = None,
     *,
@@ -157,8 +186,8 @@ def path(
         names = names or (data.names if data else [f"x{i}" for i in range(len(lines))])
         ax, largest = style.axes(ax), np.argsort(-np.abs(lines).max(1), kind="stable")
         for k, i in enumerate(largest[:_NAMED_LINES]):
-            look = {"color": style.colour(k), "marker": style.marker(k), "ms": 4, "zorder": 3}
-            ax.plot(x, lines[i], label=style.literal(names[i]), **look)
+            name = style.literal(names[i])
+            ax.plot(x, lines[i], color=style.colour(k), marker=style.marker(k), ms=4, zorder=3, label=name)
         if len(rest := largest[_NAMED_LINES:]):
             ax.plot(x, lines[rest].T, color="#bbbbbb", lw=0.6)[0].set_label(f"{len(rest)} others")
         style.legend(ax)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from novikov_opt.studies.plot.canvas import Canvas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from novikov_opt.estimators import HierarchicalNormalClassifier
+
 _LOOKS = ((style.BLACK, "-"), (style.RED, "--"), (style.GREY, ":"))  # of the operations
 
 
-def planes(classifier: Any, data: Dataset, *, label: Any = None, ax: Axes | None = None) -> Axes:
+def planes(
+    classifier: HierarchicalNormalClassifier, data: Dataset, *, label: object = None, ax: Axes | None = None
+) -> Axes:
     """Draw one class's planes on two features, and tint the region that they claim for it.
 
     Each plane ends at those above it in the tree, and early layers are thicker.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from novikov_opt.decisions.base import Decision
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.separation import Separation
+from novikov_opt.models.separation import Separation, SeparationSolution
 from novikov_opt.numerics.arrays import Array, positive
 from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Solver
@@ -19,12 +19,15 @@ from novikov_opt.studies.plot.canvas import Canvas
 from novikov_opt.studies.theorems import novikoff_bound
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
 
 _SEARCH_SECONDS = 10  # where the classes overlap, the exact γ can take a long search
 
 
-def hull(model: Separation, solution: Any = None, *, ax: Axes | None = None) -> Axes:
+def hull(model: Separation, solution: SeparationSolution | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw the lifted points vⱼ, their hull, the origin, and the plane v·λ = −γ that touches the hull.
 
     Points of more than two coordinates are projected on λ and on the widest direction across it. That keeps
@@ -53,7 +56,9 @@ def hull(model: Separation, solution: Any = None, *, ax: Axes | None = None) -> 
     for k, label in enumerate(model.data.classes):
         if (own := model.data.y[live] == label).any():
             name = f"class {style.literal(label)}" if model.data.signs.min() < 0 else "points"
-            ax.scatter(*V[own].T, 24, style.colour(k), marker=style.marker(k), label=name, zorder=3)
+            ax.scatter(
+                V[own, 0], V[own, 1], 24, style.colour(k), marker=style.marker(k), label=name, zorder=3
+            )
     corners = ConvexHull(np.tile(V, (3, 1)), qhull_options="QJ").vertices % len(V)  # also for a flat hull
     ax.fill(*V[corners].T, facecolor="#00000014", edgecolor=style.GREY, label="hull")
     foot, along = -gamma * direction, np.array([-direction[1], direction[0]])
@@ -79,7 +84,7 @@ class _Correction(NamedTuple):
     length: float  # ‖λ‖
 
 
-def _checked(model: Any) -> Separation:
+def _checked(model: object) -> Separation:
     if not isinstance(model, Separation):
         raise TypeError(f"the plot takes a model such as Separation(data), not {type(model).__name__}")
     return model
@@ -131,7 +136,7 @@ def novikoff(
     if bound > 10 * len(lengths):  # or the run would be a speck in the corner
         ax.set(xscale="log", yscale="log")
     else:
-        ax.xaxis.get_major_locator().set_params(integer=True)
+        ax.locator_params("x", integer=True)
     ax.set(xlabel="corrections k", ylabel="length")
     style.legend(ax)
     return ax
@@ -139,7 +144,7 @@ def novikoff(
 
 def corrections(
     model: Separation, solver: str | Solver = "novikoff", *, most: int = 100, ax: Axes | None = None
-) -> Axes:
+) -> FuncAnimation:
     """Animate a perceptron on two features, with a frame for each correction.
 
     Args:
@@ -157,10 +162,10 @@ def corrections(
 
     last = canvas.lines([], color=style.GREY, linewidth=0.9, linestyle="--", label="before")
     line, ring = canvas.lines([], label="after"), canvas.ring([], "corrected on")
-    shades: list[Any] = []
+    shades: list[AxesImage] = []
     style.legend(canvas.ax)
 
-    def draw(k: int) -> None:
+    def draw(k: int) -> list[Artist]:
         row, rule, margins, _ = frames[k]
         scores = canvas.values(rule.decision_function)
         line.set_segments(canvas.level(scores, 0))
@@ -173,12 +178,13 @@ def corrections(
         shades.append(canvas.shade(rule.classes[(scores > 0).astype(int)]))
         wrong = margins[model.data.live] <= 0
         canvas.ax.set_title(f"correction {k + 1}: {wrong.sum()} of {len(wrong)} rows wrong")
+        return [last, line, ring, *shades]
 
     class Player(FuncAnimation):
         def _repr_html_(self) -> str:
             style.pyplot().close(figure)  # or a notebook would show a still beside it
             return self.to_jshtml(default_mode="once")
 
-    figure = canvas.ax.figure
+    figure = canvas.ax.figure.figure  # the whole figure, where the axes lie in a part of one
     draw(len(frames) - 1)
-    return Player(figure, draw, len(frames), interval=600, repeat=False)  # type: ignore[arg-type]
+    return Player(figure, draw, len(frames), interval=600, repeat=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from novikov_opt.models.solution import Solution
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import iterate
 from novikov_opt.studies.plot import style
-from novikov_opt.studies.results import Comparison
+from novikov_opt.studies.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Source: TypeAlias = Solution | Iterable[Solution] | Mapping[str, Solution] | Results | Model
+
 
 def bounds(
-    source: Any,
+    source: Source,
     solvers: Iterable[str | Solver] = ("auto",),
     *,
     by: Literal["time", "iteration"] = "time",
@@ -69,7 +71,7 @@ def bounds(
             )
     ax.axhspan(-tol, tol, color=style.GREY, alpha=0.15, linewidth=0, label="tolerance")
     ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(tol)))
-    ax.yaxis.get_major_locator().set_params(numticks=9)
+    ax.locator_params("y", numticks=9)
     if by == "time":
         ax.set_xscale("log")
     else:
@@ -82,11 +84,13 @@ def bounds(
     return ax
 
 
-def _runs(source: Any, solvers: Any, steps: int) -> list[tuple[str, Any]]:
+def _runs(
+    source: Source, solvers: str | Solver | Iterable[str | Solver], steps: int
+) -> list[tuple[str, Solution]]:
     if isinstance(source, Model):
         solvers = [solvers] if isinstance(solvers, str | Solver) else solvers
         source = [last for each in solvers for last in deque(islice(iterate(source, each), steps), maxlen=1)]
-    if isinstance(source, Comparison):
+    if isinstance(source, Results):
         if len(source.models) > 1:
             raise ValueError("bounds are of one model, and this comparison has several; give some solutions")
         tol = min((row.tol for row in source.rows), default=0.0)
@@ -96,7 +100,7 @@ def _runs(source: Any, solvers: Any, steps: int) -> list[tuple[str, Any]]:
     return [(run.solver, run) for run in ([source] if isinstance(source, Solution) else source)]
 
 
-def profiles(comparison: Comparison, tol: float | None = None, *, ax: Axes | None = None) -> Axes:
+def profiles(comparison: Results, tol: float | None = None, *, ax: Axes | None = None) -> Axes:
     """Performance profiles: the share of the problems solved within a factor of the fastest solver's time.
 
     A curve's left end is how often the solver is fastest, and its right end how often it succeeds.

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from novikov_opt.composite.statement import one_line
+from novikov_opt.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.typing import LineStyleType
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW = PALETTE
 GREY = "#666666"
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
-DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+DASHES: tuple[LineStyleType, ...] = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 
 
-def pyplot() -> Any:
+def pyplot() -> ModuleType:
     try:
         import matplotlib.pyplot
     except ModuleNotFoundError as error:
@@ -38,20 +42,25 @@ def marker(index: int) -> str:
     return MARKERS[index % len(MARKERS)]
 
 
-def dash(index: int) -> Any:
+def dash(index: int) -> LineStyleType:
     return DASHES[index % len(DASHES)]
 
 
-def literal(text: Any, width: int = 40) -> str:
+def literal(value: object, width: int = 40) -> str:
     """A user's text as a label: a `$` starts no formula, and a leading `_` hides no legend entry."""
-    text = one_line(str(text))
+    text = one_line(str(value))
     text = text if len(text) <= width else text[: width - 1] + "…"
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def legend(ax: Axes, **options: Any) -> None:
+def rings(ax: Axes, x: Array, y: Array, label: str) -> PathCollection:
+    """A ring around each of these points."""
+    return ax.scatter(x, y, 85, facecolors="none", edgecolors=BLACK, linewidths=0.8, zorder=4, label=label)
+
+
+def legend(ax: Axes) -> None:
     """A legend beside the axes, where it covers nothing."""
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", **options)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
 
 
 def number(name: str, value: float) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from math import isfinite, isnan
 from textwrap import fill
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from novikov_opt.models.regression import RegressionSolution
+from novikov_opt.studies.results import Results
 from novikov_opt.studies.tables import html_table, printable, text_table
 from novikov_opt.studies.trials import REFUSED, Row
 
@@ -23,24 +24,25 @@ class Section(NamedTuple):
         return list(self.columns), zip(*self.columns.values(), strict=True)
 
 
-def sections(comparison: Any, timings: bool = False) -> Iterator[Section]:
-    for key in comparison.problems:
-        yield from problem_sections(comparison, key, timings)
-    yield from closing_sections(comparison)
+def sections(results: Results, timings: bool = False) -> Iterator[Section]:
+    for key in results.problems:
+        yield from problem_sections(results, key, timings)
+    yield from closing_sections(results)
 
 
-def problem_sections(comparison: Any, key: tuple[str, float], timings: bool) -> Iterator[Section]:
+def problem_sections(results: Results, key: tuple[str, float], timings: bool) -> Iterator[Section]:
     """The tables of one model at one tolerance."""
-    (name, tol), rows = key, comparison.problems[key]
+    (name, tol), rows = key, results.problems[key]
     ran = [row for row in rows if row.verdict != REFUSED]
-    forms = comparison.models[name]
+    forms = results.models[name]
     title = next(iter(forms.values())).statement().title
-    if len(comparison.models) > 1 or name != "model 1":
+    if len(results.models) > 1 or name != "model 1":
         title = f"{name}: {title}"
-    records = [comparison.record(row) for row in ran]
+    records = {row: results.record(row) for row in ran}
 
-    def column(field: str, style: str, records: Any = records) -> list[str]:
-        return ["-" if isnan(record[field]) else format(record[field], style) for record in records]
+    def column(field: str, style: str, rows: Sequence[Row] = ran) -> list[str]:
+        values = (records[row][field] for row in rows)
+        return ["-" if isnan(value) else format(value, style) for value in values]
 
     local = any(row.solution and row.solution.certificate.basis == "stationarity" for row in ran)
     is_regression = any(isinstance(row.solution, RegressionSolution) for row in ran)
@@ -52,24 +54,24 @@ def problem_sections(comparison: Any, key: tuple[str, float], timings: bool) -> 
         "iterations": column("iterations", ".0f"),
         "objective": column("objective", ".8g" if has_dual else ".6g"),
         **({"residual": column("residual", ".0e")} if local else {"gap": column("gap", ".1e")}),
-        "shortfall": [] if has_dual else [_share(record["shortfall"]) for record in records],
-        "claim": [record["claim"] or "-" for record in records],
+        "shortfall": [] if has_dual else [_share(records[row]["shortfall"]) for row in ran],
+        "claim": [records[row]["claim"] or "-" for row in ran],
         "verdict": [row.verdict for row in ran],
         "error": column("training_error", ".4g" if is_regression else ".2%"),
     }
     columns = {head: cells for head, cells in columns.items() if head == "claim" or set(cells) - {"-"}}
     notes = _reasons(rows)
-    lower, upper = comparison.bounds[name]
+    lower, upper = results.bounds[name]
     if "shortfall" in columns:
         proved = isfinite(lower) and isfinite(upper)
         bounds = f"the best bound: {lower:.8g} ≤ optimum ≤ {upper:.8g}"
         notes.append(f"The shortfall is from {bounds if proved else 'the best found; no bound is proved'}.")
     yield Section(f"{title}; tolerance {tol:g}", columns if ran else {}, notes)
 
-    if counted := [record for record in records if not isnan(record["correction_bound"])]:
-        details = [row.solution.details for row in ran if not isnan(row.correction_bound)]
+    if counted := [row for row in ran if not isnan(row.correction_bound)]:
+        details = [row.solution.details for row in counted if row.solution]
         columns = {
-            "perceptron": [record["solver"] for record in counted],
+            "perceptron": [row.solver for row in counted],
             "corrections": column("corrections", ".0f", counted),
             "bound": column("correction_bound", ".6g", counted),
             "passes": [str(own["passes"]) for own in details],
@@ -85,18 +87,18 @@ def problem_sections(comparison: Any, key: tuple[str, float], timings: bool) -> 
         yield Section("Seconds", columns)
 
 
-def closing_sections(comparison: Any) -> Iterator[Section]:
-    if len(comparison.models) > 1 and len(means := comparison.means()):
+def closing_sections(results: Results) -> Iterator[Section]:
+    if len(results.models) > 1 and len(means := results.means()):
         styles = {"tol": "g", "seconds": ".4f", "relative": ".1f"}
         columns = {name: [format(cell, styles.get(name, "")) for cell in means[name]] for name in means}
         note = "The shift is 0.01 s. A problem that is not solved counts as the time limit."
-        yield Section(f"Shifted geometric means over {len(comparison.models)} models", columns, [note])
-    limit = f" The time limit was {comparison.time_limit:g} s." if isfinite(comparison.time_limit) else ""
+        yield Section(f"Shifted geometric means over {len(results.models)} models", columns, [note])
+    limit = f" The time limit was {results.time_limit:g} s." if isfinite(results.time_limit) else ""
     notes = [
         "The claim is the solver's own word; the gap and the verdict are the certificate's. The error is on "
         f"the training rows. Seconds are for building and solving, in the fastest warm run.{limit}"
     ]
-    yield Section("", {}, notes + ["Interrupted: these are the rows so far."] * comparison.interrupted)
+    yield Section("", {}, notes + ["Interrupted: these are the rows so far."] * results.interrupted)
 
 
 def _name(row: Row) -> str:

@@ -3,20 +3,25 @@
 import io
 import platform
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from html import escape
 from importlib.metadata import version
 from math import isfinite
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
-from novikov_opt.composite.statement import labelled
+from novikov_opt.composite.statement import Statement, labelled
 from novikov_opt.data.writing import atomically
-from novikov_opt.studies import layout
+from novikov_opt.models.solution import Solution
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.solvers import bounds, profiles
+from novikov_opt.studies.report import layout
+from novikov_opt.studies.results import Results
 from novikov_opt.studies.tables import html_table, printable, printable_lines
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _LIBRARIES = "novikov-opt numpy scipy numba scikit-learn cvxpy osqp clarabel scs highspy"
 _PLOTTED = 12  # the most problems whose bounds are drawn
@@ -63,29 +68,29 @@ def environment() -> dict[str, str]:
     }
 
 
-def write_report(comparison: Any, path: str | PathLike[str], about: str = "") -> None:
+def write_report(results: Results, path: str | PathLike[str], about: str = "") -> None:
     style.pyplot()  # says what to install
-    page = _HEAD + "\n".join(_body(comparison, about)) + "\n</html>\n"
+    page = _HEAD + "\n".join(_body(results, about)) + "\n</html>\n"
     with atomically(path) as file:
         file.write(page.encode())
 
 
-def _body(comparison: Any, about: str) -> Iterator[str]:
+def _body(results: Results, about: str) -> Iterator[str]:
     if about:
         yield f"<pre>{escape(printable_lines(about))}</pre>"
-    yield layout.as_html(layout.closing_sections(comparison))
-    if len(comparison.problems) > 1:
-        yield _picture("Performance profiles", lambda figure: profiles(comparison, ax=figure.subplots()))
-    for name, forms in comparison.models.items():
-        yield f"<h2>{_text(name if len(comparison.models) > 1 or name != 'model 1' else 'The model')}</h2>"
+    yield layout.as_html(layout.closing_sections(results))
+    if len(results.problems) > 1:
+        yield _picture("Performance profiles", lambda figure: profiles(results, ax=figure.subplots()))
+    for name, forms in results.models.items():
+        yield f"<h2>{_text(name if len(results.models) > 1 or name != 'model 1' else 'The model')}</h2>"
         yield from (_mathematics(model.statement()) for model in forms.values())
-        for index, (key, rows) in enumerate(comparison.problems.items()):
+        for index, (key, rows) in enumerate(results.problems.items()):
             if key[0] == name:
-                yield layout.as_html(layout.problem_sections(comparison, key, timings=True))
+                yield layout.as_html(layout.problem_sections(results, key, timings=True))
                 runs = {row.label: row.solution for row in rows if row.solution}
                 if index < _PLOTTED and any(isfinite(run.objective) for run in runs.values()):
-                    yield from (_bounds(runs, by) for by in ("time", "iteration"))
-                used = [record for record in map(comparison.record, rows) if record["runs"]]
+                    yield from (_bounds(runs, "time"), _bounds(runs, "iteration"))
+                used = [record for record in map(results.record, rows) if record["runs"]]
                 heads = ["solver", "form", "options", "library_options"]
                 table = html_table(heads, ([record[head] or "" for head in heads] for record in used))
                 yield f"<details><summary>The solvers' options</summary>{table}</details>"
@@ -94,21 +99,21 @@ def _body(comparison: Any, about: str) -> Iterator[str]:
     )
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return escape(printable(value))
 
 
-def _mathematics(statement: Any) -> str:
+def _mathematics(statement: Statement) -> str:
     lines = [*statement.lines, *labelled("where", statement.notes)]
     terms = "".join(f"<dt>{_text(label)}</dt><dd>{_text(line)}</dd>" for label, line in lines)
     return f"<h4>{_text(statement.title)}</h4><dl>{terms}</dl>"
 
 
-def _bounds(runs: Any, by: Any) -> str:
+def _bounds(runs: Mapping[str, Solution], by: Literal["time", "iteration"]) -> str:
     return _picture(f"Bounds by {by}", lambda figure: bounds(runs, by=by, ax=figure.subplots()))
 
 
-def _picture(description: str, draw: Callable[[Any], Any]) -> str:
+def _picture(description: str, draw: Callable[["Figure"], object]) -> str:
     from matplotlib.figure import Figure
 
     figure, image = Figure((9, 3.8), layout="constrained"), io.BytesIO()
