@@ -13,10 +13,17 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR, NuSVC, OneClassSVM
 
 import novikov_opt as no
-from novikov_opt.estimators import HierarchicalNormalClassifier, PerceptronClassifier, SVMClassifier
+from novikov_opt.estimators import (
+    HierarchicalNormalClassifier,
+    NuSVMClassifier,
+    OneClassDetector,
+    PerceptronClassifier,
+    SVMClassifier,
+    SVMRegressor,
+)
 from novikov_opt.studies.comparison import Comparison
 
 BLOBS = no.generate.blobs(40)
@@ -250,3 +257,63 @@ def test_without_matplotlib_the_error_names_the_extra():
         "novikov-opt[plot]"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize("as_model", [True, False])
+def test_a_nu_svm_has_its_margins_at_rho(as_model):
+    peer = NuSVC(nu=0.5, kernel="linear", tol=1e-8).fit(BLOBS.X, BLOBS.y)
+    fitted = (
+        no.NuSVM(BLOBS, 0.5) if as_model else NuSVMClassifier(nu=0.5, kernel="linear").fit(BLOBS.X, BLOBS.y)
+    )
+    parts = drawn(no.plot.decision(fitted, BLOBS))
+    for name, level in (("decision", 0), ("margin", 1)):  # LIBSVM's scores are in units of ρ
+        scores = peer.decision_function(np.vstack(parts[name].get_segments()))
+        assert np.abs(scores) == pytest.approx(level, abs=1e-3)
+    assert np.array_equal(parts["support vector"].get_offsets(), BLOBS.X[np.sort(peer.support_)])
+
+
+@pytest.mark.parametrize("as_model", [True, False])
+def test_a_one_class_model_rings_the_rows_outside(as_model):
+    peer = OneClassSVM(nu=0.3, gamma=0.3, tol=1e-8).fit(BLOBS.X)
+    model = no.OneClassSVM(BLOBS, 0.3, no.RBF(0.3))
+    ax = no.plot.decision(model if as_model else OneClassDetector(nu=0.3, gamma=0.3).fit(BLOBS.X), BLOBS)
+    parts = drawn(ax)
+    assert peer.decision_function(np.vstack(parts["boundary"].get_segments())) == pytest.approx(0, abs=1e-3)
+    assert np.array_equal(parts["outside"].get_offsets(), BLOBS.X[peer.decision_function(BLOBS.X) < -1e-5])
+    assert np.array_equal(parts["row"].get_offsets(), BLOBS.X)
+    left, right, bottom, top = ax.images[0].get_extent()
+    tinted = ax.images[0].get_array()[::21, ::21, 3] > 0
+    grid = np.meshgrid(np.linspace(left, right, 20), np.linspace(bottom, top, 20))
+    assert np.array_equal(tinted.ravel(), peer.predict(np.reshape(grid, (2, -1)).T) == 1)
+
+
+@pytest.mark.parametrize("kind", ["model", "dual", "estimator", "solution"])
+def test_a_regression_is_drawn_in_its_tube(kind):
+    x = np.linspace(-2, 2, 30)[:, None]
+    y = np.sin(2 * x[:, 0]) + 0.3 * np.random.default_rng(0).normal(size=30)
+    data, peer = no.Dataset(x, y), SVR(epsilon=0.25, gamma=1, tol=1e-8).fit(x, y)
+    model = no.Regression(data, loss=no.EpsilonInsensitive(0.25), kernel=no.RBF(1))
+    if kind == "solution":  # it does not record its loss
+        ax = no.plot.decision(no.solve(model), data, margin=0.25)
+    elif kind == "estimator":
+        ax = no.plot.decision(SVMRegressor(epsilon=0.25, gamma=1).fit(x, y), data)
+    else:
+        ax = no.plot.decision(model.dual() if kind == "dual" else model)
+    parts = drawn(ax)
+    line, edge = parts["fit"].get_xydata(), parts["tube"].get_paths()[0].vertices
+    assert line[:, 1] == pytest.approx(peer.predict(line[:, :1]), abs=1e-4)
+    assert np.abs(edge[:, 1] - peer.predict(edge[:, :1])) == pytest.approx(0.25, abs=1e-4)
+    assert np.array_equal(parts["support vector"].get_offsets(), np.column_stack([x, y])[peer.support_])
+
+
+def test_a_regression_on_more_features_draws_targets_against_predictions():
+    y = BLOBS.X[:, 0] * BLOBS.X[:, 1]
+    ax = no.plot.decision(no.Regression(no.Dataset(BLOBS.X, y), loss=no.Quantile(0.5)))
+    peer = SVR(kernel="linear", C=0.5, epsilon=0, tol=1e-8).fit(
+        BLOBS.X, y
+    )  # the median's loss is half of |r|
+    parts = drawn(ax)
+    assert np.asarray(parts["row"].get_offsets()) == pytest.approx(
+        np.column_stack([peer.predict(BLOBS.X), y]), abs=1e-4
+    )
+    assert "tube" not in parts and ax.get_xlabel() == "prediction"

@@ -13,7 +13,7 @@ from sklearn import preprocessing as scalers
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 import novikov_opt as no
 from novikov_opt import estimators as ours
@@ -46,6 +46,29 @@ KINDS = {
         Y,
     ),
 }
+LATER_CLASSIFIERS = {
+    "nu-svm of two": (ours.NuSVMClassifier(nu=0.4), X, CODES == 1),
+    "nu-svm of three": (ours.NuSVMClassifier(nu=0.4), FRAME, Y),
+    "linear nu-svm of three": (ours.NuSVMClassifier(nu=0.4, kernel="linear"), X, Y),
+    "one-class": (ours.OneClassDetector(nu=0.3), X, None),
+    "linear one-class": (ours.OneClassDetector(nu=0.3, kernel="linear"), X + 2, None),
+}
+TARGETS = X[:, 0] - 2 * X[:, 1] ** 2
+REGRESSORS = {
+    "linear regression": (ours.SVMRegressor(kernel="linear"), X, TARGETS),
+    "rbf regression": (ours.SVMRegressor(), sparse.csr_array(X), TARGETS),
+    "scaled linear regression": (
+        make_pipeline(scalers.MinMaxScaler(), ours.SVMRegressor(kernel="linear")),
+        X,
+        TARGETS,
+    ),
+    "scaled rbf regression": (
+        make_pipeline(scalers.StandardScaler(), ours.SVMRegressor(C=3)),
+        FRAME,
+        TARGETS,
+    ),
+}
+ALL_KINDS = KINDS | LATER_CLASSIFIERS | REGRESSORS
 
 
 def rewritten(source, target, change):
@@ -57,12 +80,13 @@ def rewritten(source, target, change):
     return target
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_a_loaded_classifier_is_the_fitted_one(kind, tmp_path):
-    estimator, rows, labels = KINDS[kind]
+    estimator, rows, labels = ALL_KINDS[kind]
     no.save_classifier(estimator.fit(rows, labels), tmp_path / "a", notes={"type": "trial", "gap": np.inf})
     loaded = no.load_classifier(tmp_path / "a")
-    assert_array_equal(loaded.decision_function(rows * 1.3), estimator.decision_function(rows * 1.3))
+    score = estimator.predict if kind in REGRESSORS else estimator.decision_function
+    assert_array_equal(loaded.decision_function(rows * 1.3), score(rows * 1.3))
     assert_array_equal(loaded.predict(rows), estimator.predict(rows), strict=True)
     last = estimator[-1] if hasattr(estimator, "steps") else estimator
     assert list(loaded.certificates) == getattr(last, "certificates_", [])
@@ -77,6 +101,15 @@ def test_version_1_files_still_predict_as_they_did(kind):
     loaded = no.load_classifier(FIXTURES / f"{kind}-v1.nvk")
     assert_allclose(loaded.decision_function(KINDS[kind][1]), loaded.notes["scores"], atol=1e-10)
     assert loaded.predict(KINDS[kind][1]).tolist() == list(loaded.notes["labels"])
+
+
+def test_the_version_2_file_still_predicts_as_it_did():
+    """Its notes hold what the regressor predicted when it was saved. Never write it anew."""
+    loaded = no.load_classifier(FIXTURES / "regression-v2.nvk")
+    assert_allclose(loaded.decision_function(FRAME), loaded.notes["scores"], atol=1e-10)
+    assert_allclose(loaded.predict(FRAME), loaded.notes["scores"], atol=1e-10)
+    peer = make_pipeline(scalers.StandardScaler(), SVR(C=3, tol=1e-9)).fit(X, TARGETS)
+    assert_allclose(loaded.predict(1.3 * X), peer.predict(1.3 * X), atol=1e-4)
 
 
 def test_the_fixtures_hold_every_record_of_the_format():
@@ -160,6 +193,7 @@ def test_damage_is_refused_or_harmless(tmp_path, seed, cut):
         (lambda document: document.update(version=3), "version 3.*upgrade"),
         (lambda document: document.update(format="other"), "not a saved classifier"),
         (lambda document: document["classifier"].update(columns=4), "damaged"),
+        (lambda document: document.update(classifier=[]), "holds no classifier"),
         (lambda document: document["classifier"]["rule"].update(type="forest"), "damaged"),
     ],
 )
@@ -186,3 +220,11 @@ def test_numbered_columns_out_of_order_need_saved_names(tmp_path):
         no.load_classifier(tmp_path / "a").predict(frame.iloc[:, ::-1])
     no.save_classifier(fitted, tmp_path / "a", feature_names=frame.columns)
     assert_array_equal(no.load_classifier(tmp_path / "a").predict(frame.iloc[:, ::-1]), fitted.predict(frame))
+
+
+@pytest.mark.parametrize("kind", ALL_KINDS)
+def test_only_a_regressor_needs_version_2(kind, tmp_path):
+    estimator, rows, labels = ALL_KINDS[kind]
+    no.save_classifier(estimator.fit(rows, labels), tmp_path / "a")
+    document = json.loads(zipfile.Path(tmp_path / "a", "classifier.json").read_text())
+    assert document["version"] == (2 if kind in REGRESSORS else 1)
