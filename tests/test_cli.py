@@ -123,6 +123,12 @@ def test_check_accepts_the_optimum_and_nothing_else(run):
         ("show --label class", "needs a file"),
         ("check pair.svm two.txt", "--intercept"),
         ("check pair.svm iris.csv", "iris.csv"),
+        ("show pair.svm --model nu-svm -C 2", "takes no -C"),
+        ("show pair.svm --model regression --nu 0.5", "takes no --nu"),
+        ("show pair.svm --model one-class --positive 1", "no classes"),
+        ("show --model regression --positive 151", "no classes"),
+        ("show --model one-class --classes benign malignant", "no classes"),
+        ("compare iris.csv --model nu-svm --positive setosa --nu 0.9", "largest possible is 0.666666"),
         ("train", "invalid choice"),
     ],
 )
@@ -162,3 +168,61 @@ def test_any_cells_give_one_line_a_row_and_strict_json(rows):
     assert len(lines) == len(rows) + 2 and all(line.isprintable() for line in lines)
     back = strict(json.dumps(output.plain([(text, np.float64(value)) for text, value in rows])))
     assert back == [[text, value if np.isfinite(value) else None] for text, value in rows]
+
+
+# The optimum of each on the rows x = 1 and x = 3, worked out by hand: a, b and the objective.
+SMALL = {
+    "nu-svm": ("--nu 0.5", 1.0, -2.0, -0.5),  # λ = ½ for both rows
+    "one-class": ("--nu 0.75 --kernel linear", 2.5, -7.5, -3.125),  # λ = 1 and ½, and b is −ρ
+    "regression": ("-C 10 --epsilon 0.25", 0.75, -1.5, 0.28125),  # the flattest line within the tube
+}
+
+
+@pytest.fixture(params=SMALL)
+def small(request, run):
+    Path("small.svm").write_text("-1 1:1\n+1 1:3\n")
+    words, *optimum = SMALL[request.param]
+    return f"--model {request.param} {words}", *optimum
+
+
+def test_compare_finds_the_optimum_of_each_model_in_both_forms(run, small):
+    words, _, _, objective = small
+    code, out, _ = run(f"compare small.svm {words} --solvers auto,osqp --repeats 1 --json")
+    rows = strict(out)["rows"]
+    assert code == 0 and [row["form"] for row in rows] == ["primal"] * 2 + ["dual"] * 2
+    assert [row["objective"] for row in rows] == pytest.approx([objective] * 4, rel=1e-6)
+
+
+def test_check_knows_the_optimum_of_each_model(run, small):
+    words, a, b, objective = small
+    Path("right.txt").write_text(str(a))
+    Path("wrong.txt").write_text(str(1.5 * a))
+    for intercept in ("", f"--intercept {b}"):
+        code, out, _ = run(f"check small.svm right.txt {words} {intercept} --json")
+        assert code == 0 and strict(out)["upper"] == pytest.approx(objective)
+    assert run(f"check small.svm wrong.txt {words}")[0] == 1
+
+
+def test_check_refuses_a_wrong_intercept(run, small, request):
+    words, a, b, _ = small
+    if "nu-svm" in words:
+        request.applymarker(
+            pytest.mark.xfail(reason="an intercept without ρ is replaced by the best", strict=True)
+        )
+    Path("right.txt").write_text(str(a))
+    assert run(f"check small.svm right.txt {words} --intercept {b + 3}")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("nu-svm --nu 0.2", ["ν-SVM", "569 rows", "ν = 0.2", "Σⱼ λⱼ = νW"]),
+        ("one-class", ["one-class SVM", "exp(", "ν = 0.5", "Σⱼ λⱼ = νW"]),
+        ("regression -C 3", ["regression", "442 rows", "C = 3", "Σⱼ λⱼ = 0"]),
+    ],
+)
+def test_show_states_each_model_on_bundled_data(run, model, words):
+    code, out, _ = run(f"show --model {model} --kkt --json")
+    shown = strict(out)
+    assert code == 0 and [*shown] == ["model", "dual", "lagrangian", "kkt"]
+    assert [word for word in words if word not in shown["model"]["text"] + shown["dual"]["text"]] == []

@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_iris
+from sklearn.metrics import root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR, NuSVC, OneClassSVM
 
 import novikov_opt as no
 from novikov_opt.cli import main
+from novikov_opt.data.files import read_file
 
 
 @pytest.fixture
@@ -118,6 +120,14 @@ def test_falling_short_is_exit_code_1_and_still_saves(run):
         ("fit train.csv --derivative 1", "window"),
         ("fit train.csv --validate --folds 1", "at least 2"),
         ("fit train.csv --method fusion --kernels rfb", "'rfb'"),
+        ("fit train.csv --method nu-svm -C 2", "takes no -C"),
+        ("fit train.csv --method nu-svm --nu 1.5", "largest possible"),
+        ("fit train.csv --method one-class --tune", "no labels to tune"),
+        ("fit train.csv --method one-class --test test.csv", "no labels to tune"),
+        ("fit train.csv --method regression --positive setosa", "no classes"),
+        ("fit train.csv --method regression --label class", "setosa"),
+        ("fit train.csv --method regression --loss hinge", "epsilon-insensitive"),
+        ("fit train.csv --method regression --tau 0.9", "has no --tau"),
         ("predict train.csv test.csv", "not a saved classifier"),
     ],
 )
@@ -245,3 +255,97 @@ def test_arff_weights_reach_the_fit(run):
     Path("f.arff").write_text("@attribute x real\n@attribute c {a,b}\n@data\n0,a\n1,a\n1,a\n1,b,{5}\n2,b\n")
     assert run("fit f.arff -C 100 -o m --json")[1]["training_error"] == pytest.approx(2 / 9)
     assert no.load_classifier("m").predict([[1.0]]).tolist() == ["b"]
+
+
+@pytest.fixture
+def curve(run):
+    """Rows with a number to predict. The first 60 are in curve.csv, and the other 40 in more.csv."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (100, 2))
+    y = 10 * np.sin(X[:, 0]) + 3 * X[:, 1] + rng.normal(size=100)
+    write("curve.csv", *X[:60].T, y[:60], header="u,v,target")
+    write("more.csv", y[60:], *X[60:].T, header="target,u,v")
+    return X, y
+
+
+def test_a_nu_svm_agrees_with_nusvc(run):
+    train, test = no.read_dataset("train.csv"), no.read_dataset("test.csv")
+    expected = NuSVC(nu=0.3, tol=1e-9).fit(train.X, train.y).predict(test.X[:, ::-1])
+    code, report, _ = run("fit train.csv --method nu-svm --nu 0.3 --kernel rbf --test test.csv -o m --json")
+    assert code == 0 and report["test"]["error"] == np.mean(expected != test.y)
+    assert run("predict m test.csv")[1].split() == expected.tolist()
+
+
+@pytest.mark.parametrize("few", [3, 4, 7, 12])
+def test_tuning_tries_only_a_nu_that_every_fold_allows(run, few):
+    y = np.arange(60) < few
+    write("rare.csv", *(np.random.default_rng(0).normal(size=(2, 60)) + 2 * y), y * 1, header="u,v,class")
+    code, report, _ = run("fit rare.csv --method nu-svm --tune --json")
+    assert code == 0 and 0 < report["chosen"]["nu"] <= 2 * few / 60
+
+
+def test_a_one_class_model_agrees_with_scikit_learn(run, curve):
+    X = curve[0]
+    write("usual.csv", *X[:60].T, header="u,v")
+    write("new.csv", *X[60:, ::-1].T, header="v,u")
+    peer = OneClassSVM(nu=0.2, tol=1e-9).fit(X[:60])
+    code, report, _ = run("fit usual.csv --method one-class --nu 0.2 -o m --json")
+    assert code == 0 and report["classes"] == [-1, 1] and report["features"] == 2
+    assert report["training_error"] == pytest.approx(np.mean(peer.decision_function(X[:60]) < -1e-6))
+    found = run("predict m new.csv --scores --json")[1]
+    assert found["predictions"] == peer.predict(X[60:]).tolist() and found["test"] is None
+    assert found["scores"] == pytest.approx(peer.decision_function(X[60:]), abs=1e-4)
+    assert "rows outside" in run("fit usual.csv --method one-class")[1]
+
+
+def test_a_one_class_model_leaves_the_labels_out(run):
+    code, report, _ = run("fit train.csv --method one-class -o m --json")
+    assert code == 0 and report["features"] == 4 and report["classes"] == [-1, 1]
+    code, found, error = run("predict m test.csv --json")
+    assert code == 0 and set(found["predictions"]) == {-1, 1} and "no error is given" in error
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_regression_agrees_with_svr(run, curve, kernel):
+    X, y = curve
+    peer = make_pipeline(StandardScaler(), SVR(kernel=kernel, C=5, epsilon=0.5, tol=1e-9)).fit(X[:60], y[:60])
+    expected = peer.predict(X)
+    line = f"fit curve.csv --method regression --kernel {kernel} -C 5 --epsilon 0.5 --scale standard --test more.csv"
+    code, report, _ = run(f"{line} -o m --json")
+    assert code == 0 and report["classes"] == []
+    assert report["training_error"] == pytest.approx(root_mean_squared_error(y[:60], expected[:60]), rel=1e-4)
+    assert report["test"]["error"] == pytest.approx(root_mean_squared_error(y[60:], expected[60:]), rel=1e-4)
+    assert f"deviation is {y[:60].std():.4g}" in run(line)[1]
+    code, out, error = run("predict m more.csv")
+    assert code == 0 and np.array(out.split(), float) == pytest.approx(expected[60:], abs=1e-3)
+    assert f"{report['test']['error']:.4g} root mean square on 40 rows" in error
+    write("bare.csv", *X[60:].T, header="u,v")
+    assert run("predict m bare.csv -q")[1:] == (out, "")
+
+
+def test_a_tuned_regression_comes_near_the_noise(run, curve):
+    line = "fit curve.csv --method regression --kernel rbf --folds 3 --test more.csv --json"
+    plain, tuned = run(line)[1], run(f"{line} --tune")[1]
+    assert set(tuned["chosen"]) == {"C", "gamma"}
+    assert tuned["test"]["error"] < 1.5 < plain["test"]["error"]  # the noise has deviation 1
+    assert "root mean square on 60 rows" in run("fit curve.csv --method regression --tune --folds 3")[1]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_numeric_label_is_read_as_numbers(run, apart):
+    targets = ["3", "1", "2,5", "3"]
+    Path("rows.csv").write_text("u;v\n1,5;2\n2,5;1\n0,5;7\n4,5;3\n")
+    Path("labels.csv").write_text("\n".join(["note;target", *(f"n;{value}" for value in targets)]))
+    lines = zip(Path("rows.csv").read_text().split(), ["target", *targets], strict=True)
+    Path("both.csv").write_text("\n".join(map(";".join, lines)))
+    where = {"path": "rows.csv", "labels": "labels.csv"} if apart else {"path": "both.csv"}
+    reading = read_file(**where, numeric=True)
+    assert reading.y.tolist() == [3, 1, 2.5, 3] and reading.feature_names == ("u", "v")
+
+
+def test_whole_targets_stay_numbers_in_a_later_file(run):
+    Path("counts.svm").write_text("3 1:1\n7 1:2\n")
+    first = read_file("counts.svm", numeric=True)
+    assert read_file("counts.svm").y.dtype.kind == "i"
+    for reading in (first, read_file("counts.svm", like=first.layout)):
+        assert reading.y.dtype == float and reading.y.tolist() == [3, 7]

@@ -4,24 +4,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import binomtest
+from scipy.stats import binomtest, chi2
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris
 from sklearn.feature_selection import SelectKBest
-from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import GridSearchCV, ParameterGrid, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 import novikov_opt as no
 from novikov_opt.estimators import (
+    NuSVMClassifier,
     OrderedSelectionClassifier,
     PerceptronClassifier,
     SavitzkyGolay,
     SVMClassifier,
+    SVMRegressor,
 )
-from novikov_opt.studies.folds import deal, error_interval
+from novikov_opt.studies.folds import deal, error_interval, rms_interval
 from novikov_opt.studies.validation import fitted, tune
 
 IRIS = no.Dataset(*load_iris(return_X_y=True))
@@ -173,3 +176,63 @@ def test_resampled_halves_keep_equal_rows_of_different_groups_together(monkeypat
     monkeypatch.setattr("novikov_opt.studies.stability._fits", record)
     no.band_stability(no.Fusion(data), 5, 1)
     assert len(halves) == 10 and all(np.array_equal(half[:10], half[10:]) for half in halves)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_regressor_agrees_with_scikit_learn_on_the_same_folds(weighted):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(80, 2)), rng.integers(1, 1 + 3 * weighted, 80, endpoint=True)
+    y = np.sin(2 * X[:, 0]) + 0.2 * rng.normal(size=80)
+    data = no.Dataset(X, y, weights)
+    found = no.validate(SVMRegressor(gamma=0.5), data, folds=4)
+    assert found.is_regression and np.bincount(found.folds).tolist() == [20] * 4
+
+    def predicted(**parameters):
+        peer, folds = SVR(tol=1e-9, **parameters), PredefinedSplit(found.folds)
+        return cross_val_predict(peer, X, y, cv=folds, params={"sample_weight": weights})
+
+    def error(parameters):
+        return root_mean_squared_error(y, predicted(**parameters), sample_weight=weights)
+
+    assert_allclose(found.predictions, predicted(gamma=0.5), atol=1e-4)
+    assert found.error == pytest.approx(error({"gamma": 0.5}), rel=1e-4)
+    assert found.interval[0] < found.error < found.interval[1] and "root mean square" in repr(found)
+    grid = {"C": [0.01, 1, 100], "gamma": [0.01, 0.5, 30]}
+    assert tune(SVMRegressor(), data, grid, folds=4) == min(ParameterGrid(grid), key=error)
+
+
+def test_residuals_of_one_size_get_the_chi_squared_interval():
+    error, *interval = rms_interval(np.tile([2.0, -2.0], 10), np.ones(20), np.arange(20), 0.9)
+    assert error == 2
+    assert_allclose(interval, 2 * np.sqrt(20 / chi2.ppf([0.95, 0.05], 20)))
+
+
+@pytest.mark.parametrize(
+    ("draw", "size"),
+    [
+        pytest.param(lambda rng: rng.normal(size=20), 1, id="few"),
+        pytest.param(lambda rng: rng.normal(size=300), 1, id="many"),
+        pytest.param(lambda rng: rng.laplace(0, 0.5**0.5, 60), 1, id="few with long tails"),
+        pytest.param(lambda rng: rng.laplace(0, 0.5**0.5, 300), 1, id="many with long tails"),
+        pytest.param(
+            lambda rng: 0.8 * rng.normal(size=30).repeat(10) + 0.6 * rng.normal(size=300), 10, id="groups"
+        ),
+    ],
+)
+def test_the_interval_covers_the_root_mean_square(draw, size):
+    """Each kind of residual has a mean square of 1."""
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(2000):
+        count = len(residuals := draw(rng))
+        _, low, high = rms_interval(residuals, np.ones(count), np.arange(count) // size, 0.95)
+        covered += low <= 1 <= high
+    assert covered / 2000 > 0.93
+    if size == 1:  # a group never counts for more than one row, so with groups it errs on the safe side
+        assert covered / 2000 < 0.995
+
+
+def test_a_nu_that_leaves_no_margin_loses_the_tuning():
+    data, classifier = no.generate.blobs(100, 2, 1.0), NuSVMClassifier(kernel="linear")
+    with pytest.raises(ValueError, match="no margin"):
+        no.validate(classifier, data, {"nu": [0.05]})
+    assert tune(classifier, data, {"nu": [0.05, 0.95]}) == {"nu": 0.95}

@@ -237,10 +237,15 @@ def loss_of(arguments: Namespace, of_residuals: bool = False) -> Loss:
     return losses[name](**given)
 
 
-def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple["Reading", no.Dataset]:
-    """A file as a kind of model takes it: with classes, with numbers to predict, or with no need of labels."""
+def refuse_classes(kind: str, arguments: Namespace) -> None:
+    """Refuse `--classes` and `--positive` for a kind of model that has no classes."""
     if kind in ("regression", "one-class") and (arguments.classes or arguments.positive is not None):
         raise ValueError(f"a {kind} model has no classes to choose among")
+
+
+def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple["Reading", no.Dataset]:
+    """A file as a kind of model takes it: with classes, with numbers to predict, or with no need of labels."""
+    refuse_classes(kind, arguments)
     reading = read(
         arguments, path, need_label=kind not in ("one-class", "bisection"), numeric=kind == "regression"
     )

@@ -47,6 +47,7 @@ def load(arguments: Namespace, path: str | None) -> tuple[no.Dataset, str]:
     if path is None:
         if given := options.file_options(arguments):
             raise ValueError(f"{options.flag(next(iter(given)))} needs a file to read")
+        options.refuse_classes(arguments.model, arguments)
         data, source = _bundled(arguments.model)
         account, remarks = "", [source]
     else:

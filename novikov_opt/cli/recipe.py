@@ -8,6 +8,7 @@ import numpy as np
 
 from novikov_opt.cli import options
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.studies.validation import training_rows
 from novikov_opt.terms.priors import NormBall
 
 if TYPE_CHECKING:
@@ -148,10 +149,15 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
     )
 
 
-def _largest_nu(data: Dataset) -> float:
-    """About the largest ν that every pair of classes allows, in every fold."""
-    totals = np.bincount(np.searchsorted(data.classes, data.y), data.weights)
-    return round(float(1.8 * totals.min() / (totals.min() + totals.max())), 3) or 1e-3
+def _nus(arguments: Namespace, data: Dataset) -> list[float]:
+    """Values of ν that every pair of classes allows in every fit. A rare class is rarer still in some folds."""
+    nested = arguments.validate or not arguments.test
+    codes, largest = np.searchsorted(data.classes, data.y), 1.0
+    for rows in [np.arange(len(data)), *training_rows(data, arguments.folds, arguments.seed, nested=nested)]:
+        totals = np.bincount(codes[rows], data.weights[rows])
+        least, most = totals[totals > 0].min(), totals.max()
+        largest = min(largest, 2 * least / (least + most))
+    return [float(f"{share * largest:.2g}") for share in (0.8, 0.65, 0.45, 0.25, 0.125)]
 
 
 def _spread(data: Dataset) -> float:
@@ -166,7 +172,7 @@ def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) ->
     if arguments.tune:
         grids: dict[str, dict[str, Sequence[object]]] = {
             "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
-            "nu-svm": {"nu": [share * _largest_nu(data) for share in (0.9, 0.7, 0.5, 0.3, 0.15)]},
+            "nu-svm": {"nu": _nus(arguments, data) if arguments.method == "nu-svm" else []},
             "regression": {"C": [price * _spread(data) for price in (0.01, 0.1, 1, 10, 100)]},
             "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
             "fusion": {"C": [0.1, 1, 10, 100]},

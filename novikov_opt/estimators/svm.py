@@ -42,6 +42,10 @@ _TINY = 500  # rows up to which a pair is mostly Python, which threads only slow
 _SMALL = 5000  # rows up to which whole pairs keep the cores busier than one pair's kernel does
 
 
+class NoMarginError(ValueError):
+    """ν is too small for these classes, so the best function is zero."""
+
+
 class _SupportVectorClassifier(Classifier):
     """What the C and the ν form share: the two-class problems, and LIBSVM's layout of their answers."""
 
@@ -307,7 +311,7 @@ def _solve(
     if solution.margin == 1 or not isinstance(decision := solution.decision, Plane | Expansion):
         return solution
     if not solution.margin > 0:
-        raise ValueError(
+        raise NoMarginError(
             f"there is no margin at this nu, as the classes overlap too much ({solution.status}); raise nu"
         )
     scaled = replace(

@@ -57,10 +57,10 @@ def rms_interval(
 
     sizes, squares = np.bincount(units, weights), np.bincount(units, weights * residuals**2)
     mean = float(squares.sum() / sizes.sum())
-    variance, most = (
-        np.sum((squares - mean * sizes) ** 2) / sizes.sum() ** 2,
-        sizes.sum() ** 2 / (sizes @ sizes),
-    )
+    deviations = (squares - mean * sizes) / sizes.sum()
+    # A sample tends to miss the largest residuals of a long tail, so count its worst unit once more.
+    variance = deviations @ deviations + deviations.max() ** 2
+    most = sizes.sum() ** 2 / (sizes @ sizes)
     half = min(mean**2 / variance, most / 2) if variance else most / 2
     low, high = mean * half / gammaincinv(half, np.array([1 + confidence, 1 - confidence]) / 2)
     return mean**0.5, float(low) ** 0.5, float(high) ** 0.5

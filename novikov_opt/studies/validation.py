@@ -22,6 +22,8 @@ Parameters = dict[str, object]
 Progress = Callable[[int, int], None]
 _Job = tuple[Parameters, Array, Array]  # with the training rows and the test rows
 
+INNER_FOLDS = 3
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Tabular):
@@ -72,7 +74,7 @@ def validate(
     grid: Grid | None = None,
     *,
     folds: int = 5,
-    inner_folds: int = 3,
+    inner_folds: int = INNER_FOLDS,
     holdout: bool = False,
     confidence: float = 0.95,
     seed: int = 0,
@@ -137,6 +139,16 @@ def tune(
     """
     fits = _Fits(estimator, data, n_jobs, progress)
     return fits.choose(_candidates(grid), [np.arange(len(data))], folds, seed)[0]
+
+
+def training_rows(data: Dataset, folds: int, seed: int, *, nested: bool) -> list[Array]:
+    """The rows of each fit that `tune` makes of a classifier; if `nested`, of those that `validate` makes too."""
+    parts = [train for train, _ in _splits(np.arange(len(data)), deal(data, folds, seed))]
+    if not nested:
+        return parts
+    return parts + [
+        train for rows in parts for train, _ in _splits(rows, deal(data.take(rows), INNER_FOLDS, seed))
+    ]
 
 
 def fitted(
@@ -214,10 +226,11 @@ class _Fits:
             predictions - self.data.targets[rows] if self.is_regression else predictions != self.data.y[rows]
         )
 
-    def run(self, jobs: list[_Job]) -> list[Array]:
+    def run(self, jobs: list[_Job], *, trying: bool = False) -> list[Array]:
+        """The predictions of each job. Where it is only `trying` a ν that leaves no margin, they are empty."""
         from sklearn.utils.parallel import Parallel, delayed  # joblib's, with the caller's warning filters
 
-        tasks = (delayed(_predicted)(self.estimator, self.data, *job) for job in jobs)
+        tasks = (delayed(_tried if trying else _predicted)(self.estimator, self.data, *job) for job in jobs)
         results = []
         for predictions, stopped in Parallel(self.n_jobs, return_as="generator", **tied_workers())(tasks):
             results.append(predictions)
@@ -239,10 +252,13 @@ class _Fits:
         ]
         jobs = [(own, *split) for plan in plans for own in candidates for split in plan]
         self.total += len(jobs)
-        predicted, prices = iter(self.run(jobs)), _prices(self.estimator, data)
+        predicted, prices = iter(self.run(jobs, trying=True)), _prices(self.estimator, data)
+
+        def error(predictions: Array, test: Array) -> float:
+            return prices[test] @ self.misses(predictions, test) ** 2 if len(predictions) else np.inf
 
         def errors(plan: list[tuple[Array, Array]]) -> float:
-            return sum(prices[test] @ self.misses(next(predicted), test) ** 2 for _, test in plan)
+            return sum(error(next(predicted), test) for _, test in plan)
 
         return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
 
@@ -271,6 +287,18 @@ def _candidates(grid: Grid | None) -> list[Parameters]:
 
 def _splits(rows: Array, fold: Array) -> list[tuple[Array, Array]]:
     return [(rows[fold != k], rows[fold == k]) for k in range(fold.max() + 1)]
+
+
+def _tried(
+    estimator: "BaseEstimator", data: Dataset, parameters: Parameters, train: Array, test: Array
+) -> tuple[Array, int]:
+    """Only a fit shows that a ν is too small, so such a candidate loses and the tuning goes on."""
+    from novikov_opt.estimators.svm import NoMarginError
+
+    try:
+        return _predicted(estimator, data, parameters, train, test)
+    except NoMarginError:
+        return np.empty(0), 0
 
 
 def _predicted(
