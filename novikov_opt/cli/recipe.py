@@ -1,12 +1,14 @@
 """From `fit`'s options to a pipeline, and to the values that tuning tries."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from novikov_opt.cli import options
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.studies.validation import training_rows
 from novikov_opt.terms.priors import NormBall
 
 if TYPE_CHECKING:
@@ -70,12 +72,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def trial(text: str) -> tuple[str, list[Any]]:
+def trial(text: str) -> tuple[str, Sequence[object]]:
     """An argument type: NAME=VALUE,VALUE."""
     name, _, values = text.partition("=")
     if (name := name.replace("-", "_")) not in _TUNABLE or not values:
         raise ArgumentTypeError(f"{text!r} is not like C=0.1,1,10; the names are {', '.join(_TUNABLE)}")
-    kinds: dict[str, Any] = dict.fromkeys(("C", "nu", "selectivity"), options.positive_number)
+    kinds: dict[str, Callable[[str], object]] = dict.fromkeys(
+        ("C", "nu", "selectivity"), options.positive_number
+    )
     kinds |= {"gamma": options.width, "coupling": float}
     return name, options.several(kinds.get(name, options.count))(values)
 
@@ -126,11 +130,8 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
     if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
         raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
     values = {name: getattr(arguments, name) for name in (*_TUNABLE, "coef0", "solver", "tol", "time_limit")}
-    if method in _WITH_KERNEL and arguments.kernel in (
-        "rbf",
-        "poly",
-        "laplacian",
-    ):  # by name, for tuning to reach
+    # These go by name, so that tuning can reach their parameters.
+    if method in _WITH_KERNEL and arguments.kernel in ("rbf", "poly", "laplacian"):
         kernel, values["coef0"] = arguments.kernel, getattr(kernel, "coef0", None)
     values |= {
         "kernel": kernel,
@@ -148,10 +149,15 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
     )
 
 
-def _largest_nu(data: Dataset) -> float:
-    """About the largest ν that every pair of classes allows, in every fold."""
-    totals = np.bincount(np.searchsorted(data.classes, data.y), data.weights)
-    return round(float(1.8 * totals.min() / (totals.min() + totals.max())), 3) or 1e-3
+def _nus(arguments: Namespace, data: Dataset) -> list[float]:
+    """Values of ν that every pair of classes allows in every fit. A rare class is rarer still in some folds."""
+    nested = arguments.validate or not arguments.test
+    codes, largest = np.searchsorted(data.classes, data.y), 1.0
+    for rows in [np.arange(len(data)), *training_rows(data, arguments.folds, arguments.seed, nested=nested)]:
+        totals = np.bincount(codes[rows], data.weights[rows])
+        least, most = totals[totals > 0].min(), totals.max()
+        largest = min(largest, 2 * least / (least + most))
+    return [float(f"{share * largest:.2g}") for share in (0.8, 0.65, 0.45, 0.25, 0.125)]
 
 
 def _spread(data: Dataset) -> float:
@@ -159,14 +165,14 @@ def _spread(data: Dataset) -> float:
     return float(f"{data.y.std():.2g}") or 1.0 if data.y.dtype.kind == "f" else 1.0
 
 
-def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, list[Any]]:
+def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, Sequence[object]]:
     """What `--try` lists, and with `--tune` our own values for what is not fixed, the simplest first."""
     size, kernel = data.X.shape[1], getattr(classifier, "kernel", None)
-    grid: dict[str, list[Any]] = {}
+    grid: dict[str, Sequence[object]] = {}
     if arguments.tune:
-        grids: dict[str, dict[str, list[Any]]] = {
+        grids: dict[str, dict[str, Sequence[object]]] = {
             "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
-            "nu-svm": {"nu": [share * _largest_nu(data) for share in (0.9, 0.7, 0.5, 0.3, 0.15)]},
+            "nu-svm": {"nu": _nus(arguments, data) if arguments.method == "nu-svm" else []},
             "regression": {"C": [price * _spread(data) for price in (0.01, 0.1, 1, 10, 100)]},
             "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
             "fusion": {"C": [0.1, 1, 10, 100]},

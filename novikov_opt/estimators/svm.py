@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +40,10 @@ _Problem: TypeAlias = tuple[Dataset, Array | None, SharedKernel | None]  # with 
 _NO_PAIRS = "decision_function_shape='ovo' needs a fit of the pairs; fit with multi_class='ovo' or 'auto'"
 _TINY = 500  # rows up to which a pair is mostly Python, which threads only slow
 _SMALL = 5000  # rows up to which whole pairs keep the cores busier than one pair's kernel does
+
+
+class NoMarginError(ValueError):
+    """ν is too small for these classes, so the best function is zero."""
 
 
 class _SupportVectorClassifier(Classifier):
@@ -108,7 +112,7 @@ class _SupportVectorClassifier(Classifier):
             is_last = members[j][rows]
             coef[np.where(is_last, i, j - 1), rows] -= self._signed(solution, 2.0 * is_last - 1)
         self._keep_support(coef, data, members)
-        intercepts: Any = -rule_for(data, solutions).intercepts  # a `Plane` declares only one
+        intercepts = -rule_for(data, solutions).intercepts
         decision: Plane | PairExpansions
         if kernel is None:
             decision = Plane(
@@ -307,7 +311,7 @@ def _solve(
     if solution.margin == 1 or not isinstance(decision := solution.decision, Plane | Expansion):
         return solution
     if not solution.margin > 0:
-        raise ValueError(
+        raise NoMarginError(
             f"there is no margin at this nu, as the classes overlap too much ({solution.status}); raise nu"
         )
     scaled = replace(
