@@ -203,12 +203,8 @@ def test_check_knows_the_optimum_of_each_model(run, small):
     assert run(f"check small.svm wrong.txt {words}")[0] == 1
 
 
-def test_check_refuses_a_wrong_intercept(run, small, request):
+def test_check_refuses_a_wrong_intercept(run, small):
     words, a, b, _ = small
-    if "nu-svm" in words:
-        request.applymarker(
-            pytest.mark.xfail(reason="an intercept without ρ is replaced by the best", strict=True)
-        )
     Path("right.txt").write_text(str(a))
     assert run(f"check small.svm right.txt {words} --intercept {b + 3}")[0] == 1
 

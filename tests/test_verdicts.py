@@ -400,7 +400,9 @@ def test_a_loss_may_be_negative():
 
     solution = no.solve(no.SVM(LINE, loss=Lowered()))
     assert solution.status == "optimal"
-    assert_true_of(solution, no.solve(no.SVM(LINE, loss=no.Logistic()), tol=1e-12).objective - 4 * math.log(2))
+    assert_true_of(
+        solution, no.solve(no.SVM(LINE, loss=no.Logistic()), tol=1e-12).objective - 4 * math.log(2)
+    )
 
 
 def test_a_piecewise_loss_cannot_have_values_of_its_own():

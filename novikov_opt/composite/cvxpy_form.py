@@ -77,8 +77,10 @@ def dual_form(composite: Composite, on_gram: bool) -> Form[Point]:
         for block in composite.blocks
     ]
     blocks = [(block, s) for block, s in zip(composite.blocks, duals, strict=True) if s is not None]
-    total, rules = 0.0, []
-    for part, s in [(fit, multipliers), *blocks]:
+    total, rules = 0.0, list[cp.Constraint]()
+    for part, s in zip(composite.parts, (multipliers, *duals), strict=True):
+        if s is None:
+            continue
         gain, domain = part.term.dual_form(s, part.weights)
         total, rules = total + gain + (part.target @ s if np.any(part.target) else 0), rules + domain
     alpha, balance, link = (
@@ -104,8 +106,8 @@ def dual_form(composite: Composite, on_gram: bool) -> Form[Point]:
         rules.append(link := u == (0 if composite.tilt is None else composite.tilt))
 
     def read() -> Point:
-        primal = (None if rule is None else rule.dual_value for rule in (link, balance))
-        return Point(*primal, tuple(None if s is None else s.value for s in (multipliers, *duals)))
+        coef, free = (None if rule is None else rule.dual_value for rule in (link, balance))
+        return Point(coef, free, tuple(None if s is None else s.value for s in (multipliers, *duals)))
 
     return Form(cp.Problem(cp.Maximize(total), rules), read)
 

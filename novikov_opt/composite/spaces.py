@@ -105,7 +105,7 @@ class FeatureSpace:
 
     def work(self) -> float:
         """About how many multiplications a check takes."""
-        return 2.0 * stored(self.data.X)
+        return 2.0 * stored(self.data.X) + len(self.data)
 
 
 class KernelSpace:

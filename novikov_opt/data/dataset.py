@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,13 +62,13 @@ class Dataset:
         rows, columns = matrix.shape
         low, high, bits = survey(matrix)
         if names is not None:
-            names = tuple(map(str, _one_each(list(names), columns, "feature_names", "columns")))
+            _one_each(texts := list(map(str, names)), columns, "feature_names", "columns")
         if positions is not None:
             positions = _one_each(positions, columns, "positions", "columns").astype(float)
             if not np.isfinite(positions).all():
                 raise ValueError("positions must be finite numbers")
         elif names is not None:
-            positions = positions_in(names)
+            positions = positions_in(texts)
         vars(self).update(
             X=matrix,
             y=_frozen(np.ones(rows, int) if y is None else _labels(_one_each(y, rows, "y")).copy()),
@@ -77,7 +77,7 @@ class Dataset:
             ),
             labelled=y is not None,
             marks=_Marks(bits, _sample_mark(matrix)),
-            feature_names=names,
+            feature_names=None if names is None else tuple(texts),
             positions=positions,
             groups=None if groups is None else _one_each(groups, rows, "groups"),
             low=low,
@@ -166,6 +166,7 @@ class Dataset:
 
     def take(self, rows: ArrayLike | slice) -> "Dataset":
         """The data set of some rows, given as indices or as a mask."""
+        rows = rows if isinstance(rows, slice) else np.arange(len(self))[cast(Array, rows)]
         groups = None if self.groups is None else self.groups[rows]
         y = self.y[rows] if self.labelled else None
         return self.replace(X=self.X[rows], y=y, weights=self.weights[rows], groups=groups)

@@ -150,8 +150,8 @@ class Decomposition:
                 update[chosen] = 0
                 self.gradient[rows] -= update
                 self.computed += len(changed) * len(distinct)
-                free = self.program.on(None, rows[chosen]).free(self.alpha[rows[chosen]])
-                kept = rng.permutation(chosen[free])[: size // 2]
+                is_free = self.program.on(None, rows[chosen]).free(self.alpha[rows[chosen]])
+                kept = rng.permutation(chosen[is_free])[: size // 2]
 
     def _working_set(
         self, rows: Array, groups: list[_Extremes], kept: Array, size: int, rng: np.random.Generator | None

@@ -114,7 +114,7 @@ class Polytope:
             extents += self.residual * extents.max() / (1 - self.residual)
             # T's columns are orthogonal but for rounding, which the norm of its normalised columns allows for.
             lengths = np.linalg.norm(self.T, axis=0)
-            reach = np.linalg.norm(self.T / lengths, 2) * np.linalg.norm(extents * lengths)
+            reach = float(np.linalg.norm(self.T / lengths, 2) * np.linalg.norm(extents * lengths))
             bound = max(0.0, float((1 - 1e-10) / reach) - self.blur)
         yield None, bound
         for y in sorted(vertices, key=self.gamma)[:30]:

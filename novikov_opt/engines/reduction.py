@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from novikov_opt.composite.form import Composite, Point, Rows, Square
+from novikov_opt.composite.form import Block, Composite, Fit, Point, Rows, Square
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.composite.spaces import KernelSpace
 from novikov_opt.engines.program import Program
@@ -24,7 +24,7 @@ class Reduction:
 
     def __init__(self, composite: Composite) -> None:
         self.composite, fit = composite, composite.fit
-        self.parts = [fit, *composite.others]
+        self.parts: list[Fit | Block] = [fit, *composite.others]
         pieces = [part.pieces for part in self.parts]
         target, low, high, curvature = (
             pieces[0] if len(pieces) == 1 else Rows(*map(np.concatenate, zip(*pieces, strict=True)))
@@ -142,7 +142,7 @@ class Reduction:
         if start is None or start.duals is None or start.duals[0] is None:
             return None
         duals = dict(zip(self.composite.parts, start.duals, strict=True))
-        duals[self.composite.fit], parts = self.composite.fit.signed(start.duals[0]), []
+        duals[self.composite.fit], parts = self.composite.fit.signed(start.duals[0]), list[Array]()
         for part in self.parts:
             copies = len(part.pieces.target) // len(part.weights)
             own = np.zeros(len(part.weights)) if (given := duals[part]) is None else given
@@ -157,16 +157,13 @@ class Reduction:
         if self._endless is None and not program.curvature[0] and not self.composite.cost.any():
             share = np.abs(signed) / (np.where(signed > 0, high[: self.count], -low[: self.count]) + 1e-300)
             at_old_end = share > (1 - _AT_BOUND) * (most := float(share.max()))
-            if most < 1e100 and np.count_nonzero(at_old_end) > max(
-                1, np.count_nonzero(abs(share - 1) < _AT_BOUND)
-            ):
+            at_new_end = int(np.count_nonzero(abs(share - 1) < _AT_BOUND))
+            if most < 1e100 and np.count_nonzero(at_old_end) > max(1, at_new_end):
                 signed /= most
                 share /= most
             signed[share > 1 - _AT_BOUND] *= 2
         alpha = np.minimum(np.maximum(alpha, low), high)
-        if (
-            self.has_intercept
-        ):  # the free rows take up any imbalance if they can, so that the rest stay at their bounds
+        if self.has_intercept:  # the free rows take up any imbalance, so that the rest stay at their bounds
             excess, free = alpha[: self.count].sum() - self.composite.cost[0] / self.unit, program.free(alpha)
             rows = free[: self.count].nonzero()[0]
             room = alpha[rows] - (low if excess > 0 else high)[rows]

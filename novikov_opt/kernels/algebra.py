@@ -47,7 +47,9 @@ class Kernel(ABC):
 
     def __init_subclass__(cls) -> None:
         """A subclass that changes a kernel's values inherits nothing that was derived from the old ones."""
-        if "blocks" in vars(cls) and super(cls, cls).blocks is not Kernel.blocks:
+        if "blocks" in vars(cls) and any(
+            "blocks" in vars(base) for base in cls.__mro__[1:] if base is not Kernel
+        ):
             for name in {"is_semidefinite", "suited", "diagonal", "bounded", "features", "basis"} - set(
                 vars(cls)
             ):

@@ -150,7 +150,7 @@ def radial(
 
     def block(i: Index, j: Index) -> Array:
         values = np.ascontiguousarray(products(i, j))
-        profile(values, kind(factor), norms[i], others[j])
+        profile(values, values.dtype.type(factor), norms[i], others[j])
         return values
 
     return Radial(block, error + _PROFILE_ROUNDOFF)

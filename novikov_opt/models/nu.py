@@ -6,6 +6,7 @@ from math import floor, fsum, log10
 import numpy as np
 
 from novikov_opt.composite.form import Fit, Point
+from novikov_opt.composite.spaces import KernelSpace
 from novikov_opt.composite.text import Notation
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.algebra import Kernel
@@ -18,6 +19,8 @@ from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.piecewise import POSITIVE_PART
 
 INSIDE_AND_OUTSIDE = np.array([-1, 1])
+_FLOOR = 0.01  # where the optimum may be zero, the gap is relative to this share of one row's part of ‖f‖²
+_ROUNDING_ONLY = 10  # a bound within this many times its allowance for rounding may be that alone
 _ON_BOUNDARY = 1e-9  # a score this close to ρ, relative to it, counts as inside
 
 
@@ -75,6 +78,13 @@ class NuSVM(Convex[NuSVMSolution]):
     def _notation(self) -> Notation:
         note = f"{_nu_note(self.nu, self.data)}; {signs_note(self.data)}"
         return self._symbols("ν-SVM", "gⱼ({} + b)", "ρ", ["Σⱼ gⱼλⱼ = 0", "Σⱼ λⱼ = νW"], note, linear="− νWρ")
+
+    def floor(self, lower: Witness, upper: Witness) -> float:
+        """Under a small ν the optimum can be zero, and the rounding of a kernel's values hides whether it is."""
+        is_rounding = lower.value >= _ROUNDING_ONLY * (lower.value - lower.estimate)
+        if not (isinstance(space := self.space, KernelSpace) and upper.value >= 0 and is_rounding):
+            return 0.0
+        return _FLOOR * float(self.composite.fit.weights.mean() ** 2 * np.median(space.diagonal))
 
     def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> NuSVMSolution:
         fields = classified(self.data, *self._function(outcome, upper, self.data.classes))

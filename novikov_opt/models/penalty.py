@@ -24,7 +24,7 @@ def parts_of(penalty: Penalty | None, data: Dataset) -> Parts:
     if not isinstance(penalty, Penalty | None):
         raise TypeError(f"the penalty is a term such as L1() or CustomPenalty(function), not {penalty!r}")
     size = data.X.shape[1]
-    diagonal, blocks, tilt = np.zeros(size), [], None
+    diagonal, blocks, tilt = np.zeros(size), list[Block](), None
     for weight, term in penalty.terms if penalty else ():
         if isinstance(term, Quadratic) and np.ndim(term.matrix) == 2:
             if (M := term.checked(data)).any():

@@ -217,10 +217,10 @@ class Separation(RoundingModel[SeparationSolution]):
             u = space.load(alpha, precise)
             norm, estimate = float(np.linalg.norm(u.size)), np.linalg.norm(u.value)
         ray = infeasibility(composite, Point(duals=(p[self.data.live],)), image) if may_be_zero else NO_LOWER
-        if ray.point is None:
+        if not (ray.point and ray.point.duals) or (mixture := ray.point.duals[0]) is None:
             value = -(1 + roundoff(len(p) + space.size)) * norm
             return Witness(value, Candidate(multipliers=p), estimate=-float(estimate))
-        p = ray.point.duals[0] / ray.point.duals[0].sum()
+        p = mixture / mixture.sum()
         depth = 0.0 if self.kernel else self._depth(p)
         return Witness(
             depth, Candidate(multipliers=scattered(p, self.data.live, len(self.data))), estimate=depth

@@ -93,7 +93,7 @@ def _whitened(A: Array, room: Array, noise: Array) -> tuple[Array, Array, float]
     """T and B = WAT, with a bound on the norm of B's error."""
     weighted = room[:, None] * A
     lengths = np.linalg.norm(weighted, axis=0)
-    R = np.linalg.qr(weighted / lengths, mode="r")
+    R = np.asarray(np.linalg.qr(weighted / lengths, mode="r"))
     R[np.diag_indices_from(R)] = np.where(np.abs(R.diagonal()) > UNIT / 16, R.diagonal(), UNIT / 16)
     T = linalg.solve_triangular(R, np.eye(len(R)), check_finite=False) / lengths[:, None]
     if not np.abs(T).max() < 1e150:

@@ -192,7 +192,8 @@ def bound_without_ridge(
     else:
         rhs = np.append(np.zeros(space.size), cost)
         limit = _NEARLY_ZERO if space.work() < _QUICK_PROOF else _NEARLY_ZERO / 1000
-        near = _imbalance(composite, space, given, np.arange(space.size), rhs) <= limit
+        is_small = composite.fit.term is _NO_LOSS  # then the data take no part, and a try costs little
+        near = is_small or _imbalance(composite, space, given, np.arange(space.size), rhs) <= limit
     if not near:
         return NO_LOWER
     basis = space.basis()

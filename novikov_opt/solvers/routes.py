@@ -178,7 +178,7 @@ ROUTES = (
     Route(
         "inliers",
         Engine("inliers", tuned.without_outliers),
-        lambda s: s.has_targets and tuned.outliers(s.composite.space.data).any(),
+        lambda s: s.has_targets and bool(tuned.outliers(s.composite.space.data).any()),
     ),
     # The other models.
     Route("hull", Hull()),

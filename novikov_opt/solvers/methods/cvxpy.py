@@ -12,9 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.composite.cvxpy_form import primal_form
+from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex, primal_of
+from novikov_opt.numerics.arrays import stored
+from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 
 FLOATS_PER_VALUE = 60  # the memory that CVXPY and a solver's factors take, for each value of the data
@@ -80,6 +83,7 @@ class CVXPY(Solver):
 
         name = self.solver.upper()
         tolerances, clock, fixed = _OPTIONS.get(name, ((), None, {}))
+        require_memory(FLOATS_PER_VALUE * _values(model), f"handing the model to {name}")
         with context.building():
             problem, read = model.formulate()
             data, chain, inverse = problem.get_problem_data(name, solver_opts={**fixed, **self.options})
@@ -95,14 +99,14 @@ class CVXPY(Solver):
                 if rescaled:
                     raw = _in_better_units(chain, problem, data, options, size, by_columns=run % 2 == 1)
                 else:
-                    raw = chain.solve_via_data(problem, data, True, False, dict(options))
+                    raw = chain.solve_via_data(problem, data, True, False, _as_taken(options))
                 with np.errstate(all="ignore"):
                     found = chain.invert(raw, inverse)
                     problem.unpack(found)
             except (cp.SolverError, ValueError) as error:
                 if name == "CLARABEL" and run < 3:
                     continue
-                raise SolverError(f"{name} gave no answer") from error
+                raise SolverError(f"{name} gave no answer: {str(error).split('. Try another')[0]}") from error
             iterations += found.attr.get("num_iters") or 0
             point, size = (
                 read(),
@@ -116,6 +120,23 @@ class CVXPY(Solver):
             yield replace(point, conic=conic, iterations=iterations, claim=found.status, details=details)
             if found.status == "user_limit" and name != "CLARABEL":
                 return
+
+
+def _as_taken(options: Mapping[str, object]) -> dict[str, object]:
+    """The options as CVXPY takes them, which is with MOSEK's own parameters in a dictionary of their own."""
+    own = {name: value for name, value in options.items() if name.startswith("MSK_")}
+    others = {name: value for name, value in options.items() if name not in own}
+    given = others.get("mosek_params")
+    return others | {"mosek_params": own | (given if isinstance(given, dict) else {})} if own else others
+
+
+def _values(model: Model) -> float:
+    """About how many numbers the model's CVXPY form holds."""
+    if not isinstance(data := getattr(model, "data", None), Dataset):
+        return 0.0
+    primal = primal_of(model)
+    on_gram = (primal and primal.kernel) or getattr(model, "form", None) == "gram"
+    return len(data) ** 2 / 4 if on_gram else stored(data.X) + len(data)
 
 
 def _descent(model: Convex, solver: str) -> Candidate:

@@ -125,7 +125,11 @@ class LIBLINEAR(Solver):
         )
         if type(loss) is EpsilonInsensitive:
             return options | {"loss": "epsilon_insensitive", "epsilon": loss.epsilon}
-        names = {Hinge: "hinge", SquaredHinge: "squared_hinge", SquaredError: "squared_epsilon_insensitive"}
+        names: dict[type, str] = {
+            Hinge: "hinge",
+            SquaredHinge: "squared_hinge",
+            SquaredError: "squared_epsilon_insensitive",
+        }
         return options | {"loss": names[type(loss)]} if type(loss) in names else None
 
     def refusal(self, model: Model) -> str | None:

@@ -65,11 +65,8 @@ class OSQP(Solver):
                 raise SolverError(f"OSQP refused the matrices or the settings, with code {error}") from error
         if job.start and (alpha := job.reduction.start_alpha(job.reduction.program, job.start)) is not None:
             solver.warm_start(*form.start(alpha, job.start))
-        iterations, run, accuracy = (
-            0,
-            _FIRST_RUN,
-            {name: float(options[name]) for name in ("eps_abs", "eps_rel")},
-        )  # type: ignore[arg-type]
+        iterations, run = 0, _FIRST_RUN
+        accuracy = {name: float(str(options[name])) for name in ("eps_abs", "eps_rel")}
         while iterations < most and max(accuracy.values()) > 1e-13:
             solver.update_settings(max_iter=(allowed := min(run, most - iterations)), **accuracy)
             result = solver.solve(raise_error=False)
