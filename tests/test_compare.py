@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_iris
 
 import novikov_opt as no
-from novikov_opt.studies.plot.solvers import bounds, profiles
 from novikov_opt.studies.comparison import Comparison
+from novikov_opt.studies.plot.solvers import bounds, profiles
 from novikov_opt.studies.trials import Row
 from novikov_opt.studies.worker import Worker
 

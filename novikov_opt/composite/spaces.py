@@ -5,6 +5,7 @@ bound on its rounding. The quick bounds hold for all rows at once. The `precise`
 and are for the cases in which the quick ones are too wide to close a gap.
 """
 
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ from novikov_opt.numerics.factor import root
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import UNIT, Rounded, product, roundoff
 
+_WORTH_TIMING = 1e8  # kernel values
 _MOST_PRECISE = 3e7  # values of X that a precise product goes through in about a second
 _INHERITED = 30  # how many times its own rounding a step of a path may take over from the steps before
 
@@ -232,6 +234,17 @@ class KernelSpace:
         support, X = np.flatnonzero(coef), self.data.X
         vectors = self.kernel.points(X)[support]
         return Expansion(self.kernel, vectors, coef[support], intercept, classes, X.shape[1])
+
+    def image_seconds(self, support: int) -> float:
+        """How long the scores of an expansion on this many rows take. A short time counts as none."""
+        values = support * (self.size - support / 2)
+        return values * self._value_seconds if values > _WORTH_TIMING else 0.0
+
+    @cached_property
+    def _value_seconds(self) -> float:
+        rows, began = np.arange(min(self.size, 3072)), perf_counter()
+        product_with(self.double, rows, rows, np.ones(len(rows)))
+        return (perf_counter() - began) / len(rows) ** 2
 
     def work(self) -> float:
         return self.size * (3.0 * self.size + stored(self.data.X) / 20)

@@ -5,6 +5,8 @@ from scipy import sparse
 
 from novikov_opt.numerics.arrays import Array, Matrix, dense
 from novikov_opt.numerics.compiled import compiled, sooner
+from novikov_opt.numerics.deadline import in_time
+from novikov_opt.numerics.factor import outer_square
 from novikov_opt.numerics.machine import require_memory
 
 
@@ -47,13 +49,13 @@ def weighted_gram(X: Matrix, d: Array, slack: float) -> Array:
         _add_sparse(H := np.zeros((size, size)), X.data, X.indices, X.indptr, rows, d)
         return H.astype(np.float32) if size > 200 and H.trace() < 1e7 * slack else H
     height = max(2048, 2**16 // size)
-    for start in range(0, len(rows), height):
+    for start in in_time(range(0, len(rows), height)):
         part = rows[start : start + height]
         source = (dense(X[part]), np.arange(len(part)), d[part]) if sparse.issparse(X) else (X, part, d)
         V = np.empty((len(part), size), np.float32 if slack and size > 32 else float)
         if sooner(_scale, V.size)(V, *source) > 1e7 * slack and V.dtype == np.float32:
             _scale(V := np.empty(V.shape), *source)
-        H = np.add(H, V.T @ V, dtype=float) if start else V.T @ V
+        H = np.add(H, outer_square(V.T), dtype=float) if start else outer_square(V.T)
     return H
 
 

@@ -6,7 +6,9 @@ from novikov_opt.engines.program import Program
 from novikov_opt.engines.systems import Gram
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import compiled
+from novikov_opt.numerics.deadline import in_time
 
+_PIECE = 1e8  # steps times rows, which take about a tenth of a second
 _BARRED = -1e300  # added to the gradient of a row that cannot move that way
 
 
@@ -22,9 +24,14 @@ def by_pairs(
     if not system.size:  # with no intercept, a dummy variable lets one multiplier move alone
         K, group = np.pad(K, (0, 1)), np.append(group, 0)
         arrays = [np.append(array, end) for array, end in zip(arrays, (0, 0, -np.inf, np.inf), strict=True)]
-    steps = _optimise(
-        K, arrays[0], arrays[1], arrays[2], arrays[3], group, max(1, system.size), accuracy, limit
-    )
+    steps, most = 0, int(_PIECE / count)
+    for start in in_time(range(0, limit, most)):
+        allowed = min(most, limit - start)
+        steps += _optimise(
+            K, arrays[0], arrays[1], arrays[2], arrays[3], group, max(1, system.size), accuracy, allowed
+        )
+        if steps < start + allowed:
+            break
     gradient[:], alpha[:] = arrays[0][:count], arrays[1][:count]
     return steps if steps < limit else None
 

@@ -10,7 +10,7 @@ from novikov_opt.data.spelling import spelt
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.solution import Outcome, Solution
 from novikov_opt.optimality.bounds import is_in_doubt
-from novikov_opt.optimality.certificate import Certificate, Witness, judge, relative_gap
+from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, Witness, judge, relative_gap
 
 if TYPE_CHECKING:
     from cvxpy import Problem
@@ -87,9 +87,13 @@ class Model(ABC, Generic[S]):
             return f"spreads from {sizes.min():.0e} to {sizes.max():.0e} cost digits; scale the columns"
         return None
 
-    def check_seconds(self) -> float:
-        """A rough cost of `assess`, for which a time limit must leave room."""
+    def check_seconds(self, candidate: Candidate | None = None) -> float:
+        """A rough cost of `assess`, on any candidate or on this one. A time limit must leave room for it."""
         return 1e-4
+
+    def unchecked(self, candidate: Candidate) -> Bounds:
+        """A candidate as an answer that proves nothing, for when there is no time to check it."""
+        return NO_LOWER, NO_UPPER
 
     def no_cvxpy_form(self) -> str | None:
         """Why it has no CVXPY form, or None if it has one."""

@@ -169,7 +169,7 @@ class Bisection(Model[BisectionSolution]):
     def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> BisectionSolution:
         return BisectionSolution(**outcome)
 
-    def check_seconds(self) -> float:
+    def check_seconds(self, candidate: Candidate | None = None) -> float:
         return 1e-4 + 1e-8 * self.points.size
 
     def no_cvxpy_form(self) -> str:

@@ -24,9 +24,11 @@ from novikov_opt.models.penalty import parts_of
 from novikov_opt.models.solution import FunctionSolution, Outcome
 from novikov_opt.numerics.arrays import Array, scattered
 from novikov_opt.numerics.caching import cached_property
+from novikov_opt.numerics.rounding import Rounded
 from novikov_opt.optimality.bounds import blame, bounds, descends_without_end
-from novikov_opt.optimality.certificate import Witness
+from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness
 from novikov_opt.optimality.conic import Conic
+from novikov_opt.optimality.intercepts import free_from_sample
 from novikov_opt.terms.losses import CustomLoss
 from novikov_opt.terms.own import OwnConstraint, OwnFunction
 from novikov_opt.terms.penalties import Penalty, Ridge
@@ -176,9 +178,11 @@ class Convex(RoundingModel[F]):
         self, outcome: Outcome, upper: Witness[Point], classes: Array
     ) -> tuple[Decision | None, Array | None]:
         """What predicts, and its scores on the training rows."""
-        if upper.point is None or upper.point.coef is None or upper.scores is None:
+        if upper.point is None or upper.point.coef is None:
             return None, None
         decision = self.space.decision(upper.point.coef, outcome["point"].intercept or 0.0, classes)
+        if upper.scores is None:
+            return decision, None
         return decision, upper.scores + (upper.point.free[0] if self.intercept else 0.0)  # type: ignore[index]
 
     def _prices(self, lower: Witness[Point]) -> list[Array] | None:
@@ -257,8 +261,21 @@ class Convex(RoundingModel[F]):
         object.__setattr__(step, "composite", replace(self.composite, space=shared))
         return step
 
-    def check_seconds(self) -> float:
-        return (1e-2 if self.rules else 1e-4) + 3e-8 * len(self.data) + 3e-10 * self.space.work()
+    def check_seconds(self, candidate: Candidate | None = None) -> float:
+        seconds = (1e-2 if self.rules else 1e-4) + 3e-8 * len(self.data)
+        if candidate is None or not isinstance(self.space, KernelSpace):
+            return seconds + 3e-10 * self.space.work()
+        support = candidate.multipliers if candidate.coef is None else candidate.coef
+        return seconds + self.space.image_seconds(0 if support is None else int(np.count_nonzero(support)))
+
+    def unchecked(self, candidate: Candidate) -> Bounds:
+        composite, (coef, free, duals, _) = self.composite, self.point(candidate)
+        if coef is None and self.kernel and duals and duals[0] is not None:
+            coef = composite.alpha(Rounded(duals[0], 0.0)).value
+        if coef is None or not isinstance(self.space, KernelSpace):  # only a kernel's checks take long
+            return NO_LOWER, NO_UPPER
+        free = free_from_sample(composite, self.space, coef) if free is None else free
+        return Witness(composite.least, Point(duals=duals)), Witness(np.inf, Point(coef, free))
 
     # Its other forms.
 
@@ -386,8 +403,11 @@ class Dual(RoundingModel[F]):
     def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> F:
         return self.primal.solution(outcome, lower, upper)
 
-    def check_seconds(self) -> float:
-        return self.primal.check_seconds()
+    def check_seconds(self, candidate: Candidate | None = None) -> float:
+        return self.primal.check_seconds(candidate)
+
+    def unchecked(self, candidate: Candidate) -> Bounds:
+        return self.primal.unchecked(candidate)
 
 
 def primal_of(model: object) -> Convex | None:

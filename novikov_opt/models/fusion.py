@@ -258,7 +258,9 @@ class Fusion(RoundingModel[FusionSolution]):
             decision = self._decision(point.coef, point.intercept or 0.0, point.relevance)
             # A part that moves no score is not selected, whatever its relevance.
             effects = point.coef if self.kernels else point.coef * (self.data.high - self.data.low)
-            support = self.prior.selected(point.relevance) & (self.squares(effects, point.relevance) > 1e-24)
+            support = self.prior.selected(point.relevance)
+            if not self.kernels or self._grams is not None:  # on more rows this would cost another check
+                support &= self.squares(effects, point.relevance) > 1e-24
         return FusionSolution(
             **outcome,
             **classified(self.data, decision, upper.scores),
@@ -276,8 +278,14 @@ class Fusion(RoundingModel[FusionSolution]):
             coef, intercept, self.data.classes
         )
 
-    def check_seconds(self) -> float:
+    def check_seconds(self, candidate: Candidate | None = None) -> float:
         return 1e-3
+
+    def unchecked(self, candidate: Candidate) -> Bounds:
+        is_whole = all(
+            part is not None for part in (candidate.coef, candidate.intercept, candidate.relevance)
+        )
+        return NO_LOWER, Witness(np.inf, candidate) if is_whole else NO_UPPER
 
     def no_cvxpy_form(self) -> str | None:
         return None if isinstance(self.prior, NormBall) else "only its two blocks are convex, each on its own"

@@ -273,8 +273,8 @@ class Separation(RoundingModel[SeparationSolution]):
 
         return Form(cp.Problem(cp.Minimize(gamma), [margins, cp.norm(direction) <= 1]), read)
 
-    def check_seconds(self) -> float:
-        return self.lifted.check_seconds()
+    def check_seconds(self, candidate: Candidate | None = None) -> float:
+        return self.lifted.check_seconds(candidate)
 
     def statement(self) -> Statement:
         points = f"vⱼ = gⱼ{'(1, xⱼ)' if self.intercept else 'xⱼ'}"

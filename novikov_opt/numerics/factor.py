@@ -6,16 +6,19 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg.blas import dtrsm, dtrsv, strsv
+from scipy.linalg.blas import dgemm, dtrsm, dtrsv, sgemm, strsm, strsv
 from scipy.linalg.lapack import dpotrf, spotrf
 
 from novikov_opt.numerics.arrays import EPS, Array, Matrix, dense
+from novikov_opt.numerics.deadline import in_time
 from novikov_opt.numerics.machine import own_threads, require_memory
 
 Solve: TypeAlias = Callable[[Array], Array]
 
 
 LARGEST = 10_000  # the side of a dense matrix that is factored at each step
+_PIECE = 2e10  # multiplications, which take some tenths of a second; longer work is cut up
+_PANEL = 384  # columns of a large Cholesky factor that are found at a time
 
 
 def factor(M: Matrix) -> Solve:
@@ -51,12 +54,26 @@ def gram_of(X: Matrix, Q: Matrix, solve: Solve) -> Array:
     require_memory(3 * X.shape[0] ** 2, f"the Gram matrix of {X.shape[0]} rows")
     if sparse.issparse(Q):
         pieces = np.array_split(np.arange(X.shape[0]), X.shape[0] * X.shape[1] // 2**22 + 1)
-        return np.hstack([X @ solve(dense(X[piece]).T) for piece in pieces if len(piece)])
+        return np.hstack([X @ solve(dense(X[piece]).T) for piece in in_time(pieces) if len(piece)])
     if sparse.issparse(X) and X.shape[0] * X.shape[1] < min(50 * X.nnz, 3e7):
         X = X.toarray()
     X = whitened(X, Q)
     # Given X twice, NumPy computes half and then mirrors it, which pays only for long rows.
-    return dense(X @ (X.T if X.shape[1] > max(150, X.shape[0] / 3) else X.T.copy()))
+    is_short = X.shape[1] <= max(150, X.shape[0] / 3) and X.shape[0] ** 2 * X.shape[1] <= _PIECE
+    return dense(X @ X.T.copy()) if is_short or sparse.issparse(X) else outer_square(X)
+
+
+def outer_square(X: Array) -> Array:
+    """XXᵀ, a band of rows at a time if it is large."""
+    count, work = len(X), len(X) * X.size / 2
+    if work <= _PIECE:
+        return X @ X.T
+    square, height = np.empty((count, count), X.dtype), int(_PIECE / X.size) + 1
+    for start in in_time(range(0, count, height)):
+        band = slice(start, start + height)
+        square[band, : band.stop] = X[band] @ X[: band.stop].T
+        square[:start, band] = square[band, :start].T
+    return square
 
 
 def inverse_from(U: Array) -> Solve:
@@ -77,10 +94,30 @@ def _cholesky(M: Array) -> Array:
         raised = M + np.diag(lift * M.diagonal().astype(float) + 1e-300) if lift else M
         with own_threads() if 64 <= len(M) < 1500 else nullcontext():  # at these sizes, threads only wait
             # OpenBLAS is a third quicker at the lower factor than at the upper.
-            L, failed = (spotrf if raised.dtype == np.float32 else dpotrf)(raised.T, lower=1, clean=0)
+            L, failed = _lower_factor(raised.T)
         if not failed:
             return L.T
     raise np.linalg.LinAlgError("a matrix that should be positive semidefinite is not")
+
+
+def _lower_factor(M: Array) -> tuple[Array, int]:
+    """LAPACK's Cholesky factor from the lower triangle, and its error code. A large one is found by panels."""
+    potrf, trsm, gemm = (spotrf, strsm, sgemm) if M.dtype == np.float32 else (dpotrf, dtrsm, dgemm)
+    if len(M) ** 3 / 6 <= _PIECE:
+        return potrf(M, lower=1, clean=0)
+    L = np.zeros(M.shape, M.dtype, order="F")
+    for start in in_time(range(0, len(M), _PANEL)):
+        end, panel = start + _PANEL, M[start:, start : start + _PANEL]
+        if start:
+            panel = gemm(-1.0, L[start:, :start], L[start:end, :start], 1.0, panel, trans_b=1)
+        L[start:end, start:end], failed = potrf(panel[:_PANEL], lower=1)
+        if failed:
+            return L, failed
+        if end < len(M):
+            L[end:, start:end] = trsm(
+                1.0, L[start:end, start:end], panel[_PANEL:], side=1, lower=1, trans_a=1
+            )
+    return L, 0
 
 
 def root(M: Array) -> Array:

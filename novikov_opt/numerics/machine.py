@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, TypeVar
 if TYPE_CHECKING:
     from threadpoolctl import LibController
 
+from novikov_opt.numerics.deadline import in_time
+
 T = TypeVar("T")
 
 _FEW_FLOATS = 4e6  # up to this, asking how much memory is free costs more than it guards
@@ -215,7 +217,7 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
     def drain() -> None:
         _inside.busy = True
         try:
-            for piece in queue:
+            for piece in in_time(queue):  # only the caller's thread has a cutoff, and the helpers end with it
                 work(piece)
         finally:
             _inside.busy = False

@@ -1,11 +1,16 @@
 """The best free variables for given scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from novikov_opt.composite.form import Composite, Fit, Rows
+from novikov_opt.composite.spaces import KernelSpace
+from novikov_opt.kernels.blocks import product_with
 from novikov_opt.numerics.arrays import Array, Index
 from novikov_opt.terms.piecewise import Piecewise
 
+_SAMPLED_VALUES = 5e7  # of a kernel, which take about a tenth of a second
 _TIE = 1e-12  # weights whose sums agree this closely leave a whole interval optimal
 
 
@@ -24,6 +29,23 @@ def best_free(composite: Composite, scores: Array) -> Array:
         ]
     )
     return best / levels.pattern[0] if len(best) == 1 else np.linalg.solve(levels.pattern, best)
+
+
+def free_from_sample(composite: Composite, space: KernelSpace, coef: Array) -> Array:
+    """Nearly the best free variables, from the scores of as many rows as can be had at once."""
+    fit, support = composite.fit, np.flatnonzero(coef)
+    count, rng = len(fit.weights), np.random.default_rng(0)
+    share, signs = min(1.0, _SAMPLED_VALUES / (count * (len(support) + 1))), fit.signed(np.ones(count))
+    weights = np.zeros(count)
+    for sign in np.unique(signs):  # each class keeps its weight
+        members = np.flatnonzero(signs == sign)
+        few = rng.permutation(members)[: int(share * len(members)) + 1]
+        weights[few] = fit.weights[few] * fit.weights[members].sum() / fit.weights[few].sum()
+    chosen, scores = np.flatnonzero(weights), np.zeros(space.size)
+    rows, target = np.arange(space.size)[fit.rows][chosen], np.broadcast_to(fit.target, count)[chosen]
+    scores[rows] = product_with(space.double, rows, support, coef[support])
+    sample = Fit(fit.term, weights[chosen], rows, fit.E[chosen], signs[chosen], target)
+    return best_free(replace(composite, fit=sample), scores)
 
 
 def _pieces(fit: Fit, rows: Index) -> Rows:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from math import inf, isfinite
 from time import perf_counter
@@ -12,7 +13,9 @@ import numpy as np
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import primal_of
 from novikov_opt.models.solution import INTERRUPTED, Outcome, Seconds, Solution, Step
+from novikov_opt.numerics.deadline import OutOfTime, by_cutoff
 from novikov_opt.numerics.machine import own_threads
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, Status, Witness
 from novikov_opt.solvers.protocol import Context, Nested, Solver
@@ -22,6 +25,9 @@ S = TypeVar("S", bound=Solution)
 _FREE_CHECKS = 50  # the first candidates that are not interim are all checked
 _WORK_PER_CHECK = 30  # after that, a solver works this many times as much as the check that follows,
 _SHARE_PER_CHECK = 0.02  # and at least this share of all that it has worked
+_OVERTIME = 0.3  # seconds past the deadline or Ctrl-C, after which a piece of work is dropped
+_LAST_CHECK = 1 / 6  # the share of the time limit by which the last check may run over too
+_LATE = "the time limit was reached"
 _VERDICTS = {
     Status.OPTIMAL: "the gap is within the tolerance",
     Status.STATIONARY: "neither block can improve on its own",
@@ -74,7 +80,7 @@ class Run(Generic[S]):
                 if show:
                     show(self)
         except KeyboardInterrupt:
-            self.borrows, self.context.interrupted = False, True
+            self.borrows, self.context.interrupted, self.context.deadline = False, True, perf_counter()
             self._catch_up()
         if self.context.interrupted:
             self.reason = INTERRUPTED
@@ -91,7 +97,7 @@ class Run(Generic[S]):
                 finally:
                     self._name_route(name, known)
                 self._catch_up()
-            late = perf_counter() > self.context.deadline
+            late = reason == _LATE or perf_counter() > self.context.deadline
             if late or self._is_done(self.best.certificate):
                 break
         explained = "; ".join(
@@ -102,12 +108,13 @@ class Run(Generic[S]):
             self.shown = Best(
                 lower, self.best.upper, self.model.judge(lower, self.best.upper, self.context.tol)
             )
-        self.reason = self._verdict() or ("the time limit was reached" if late else self.reason or explained)
+        self.reason = self._verdict() or (_LATE if late else self.reason or explained)
 
     def _follow(self, name: str, known: int) -> Generator[None, None, str]:
         """Go through one solver's candidates, and say why they ended."""
         try:
-            for candidate in self.solver.candidates(self.model, self.context):
+            candidates = iter(self.solver.candidates(self.model, self.context))
+            while candidate := by_cutoff(self.context.deadline + _OVERTIME, partial(next, candidates, None)):
                 self.latest, self.unchecked, self.count = candidate, True, self.count + 1
                 self.claim, self.work = candidate.claim or self.claim, self.work + candidate.work
                 self.details |= candidate.details
@@ -117,10 +124,14 @@ class Run(Generic[S]):
                 done = candidate.progress is None and self._is_done(self.best.certificate)
                 self.reason = self._verdict() if done else self.details.pop("reason", "")
                 yield
-                if done or perf_counter() > self.context.deadline:
+                if done:
                     break
+                if self._is_late():
+                    return _LATE
                 if self.idle >= self.solver.patience:
                     return "the solver stalled"
+        except OutOfTime:
+            return _LATE
         except (ArithmeticError, np.linalg.LinAlgError) as error:
             return f"the solver failed: {error}"
         except MemoryError as error:
@@ -128,6 +139,12 @@ class Run(Generic[S]):
                 raise
             return str(error)
         return "the solver ended short of the tolerance"
+
+    def _is_late(self) -> bool:
+        """Whether the time that is left is needed to check the latest candidate."""
+        if (deadline := self.context.deadline) == inf:
+            return False
+        return perf_counter() + self.unchecked * self.model.check_seconds(self.latest) > deadline
 
     def _name_route(self, name: str, known: int) -> None:
         """A solver that has not named routes of its own is one route."""
@@ -151,10 +168,19 @@ class Run(Generic[S]):
     def _catch_up(self) -> None:
         if self.unchecked:
             self._check(self.latest, due=True)
+        elif not self.count and perf_counter() > self.context.deadline and (primal := primal_of(self.model)):
+            self._check(
+                Candidate(coef=np.zeros(primal.space.size), multipliers=np.zeros(len(primal.data))), True
+            )
 
     def _check(self, candidate: Candidate, due: bool) -> None:
         began, model, tol = perf_counter(), self.model, self.context.tol
-        lower, upper = model.check(candidate, tol)
+        limit = 0.0 if self.context.interrupted else max(0.0, self.context.deadline - self.began)
+        try:
+            cutoff = self.context.deadline + _OVERTIME + _LAST_CHECK * limit
+            lower, upper = by_cutoff(cutoff, partial(model.check, candidate, tol))
+        except OutOfTime:
+            (lower, upper), self.borrows = by_cutoff(inf, partial(model.unchecked, candidate)), False
         objective, is_final = (lower if model.maximises else upper).value, candidate.progress is None
         if self.borrows and is_final and lower.point is self.best.lower.point is None:
             self.borrows = False

@@ -81,7 +81,7 @@ def _run(
     ) -> T:
         solution = _run(model, solver, tol, context.deadline, start).finish()
         if solution.interrupted:  # its best point still goes to the outer solver, which then stops
-            context.interrupted, context.deadline = True, -inf
+            context.interrupted, context.deadline = True, perf_counter()
         return solution
 
     context = Context(tol, deadline, start.point if isinstance(start, Solution) else start, nested, stepping)

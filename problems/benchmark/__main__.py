@@ -17,6 +17,9 @@ from novikov_opt.studies.worker import Worker
 RACES = [
     "linear",
     "rbf",
+    "nu",
+    "one_class",
+    "regression",
     "prediction",
     "variants",
     "ordered",

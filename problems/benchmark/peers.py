@@ -28,8 +28,8 @@ def timed(call, seconds):
     return median(times[max(1, len(times) // 2) if len(times) > 6 else 1 :]), result
 
 
-def svc(library, X, y, tol, **options):
-    return import_module(f"{library}.svm").SVC(tol=tol, cache_size=2000, **options).fit(X, y)
+def svc(library, X, y, tol, kind="SVC", **options):
+    return getattr(import_module(f"{library}.svm"), kind)(tol=tol, cache_size=2000, **options).fit(X, y)
 
 
 def linear_svc(scaling, X, y, tol):
@@ -66,17 +66,17 @@ def layouts(X):
     return {"": X} | ({", dense": X.toarray()} if np.prod(X.shape) < 5e7 else {})
 
 
-def libraries():
-    return {"intelex SVC": "sklearnex"} if find_spec("sklearnex") else {}
+def libraries(kind="SVC"):
+    return {f"intelex {kind}": "sklearnex"} if find_spec("sklearnex") and kind != "OneClassSVM" else {}
 
 
-def svc_peers(X, y, **options):
+def svc_peers(X, y, kind="SVC", **options):
     return {
         name + layout: (
-            lambda tol, library=library, rows=rows: svc(library, rows, y, tol, **options),
+            lambda tol, library=library, rows=rows: svc(library, rows, y, tol, kind, **options),
             TOLERANCES,
         )
-        for name, library in (libraries() | {"SVC": "sklearn"}).items()
+        for name, library in (libraries(kind) | {kind: "sklearn"}).items()
         for layout, rows in reversed(layouts(X).items())
     }
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import dataclass
+from itertools import islice
 from time import perf_counter
 
 import numpy as np
@@ -49,6 +50,32 @@ class Races:
             yield self.against(
                 f"{name}, C = {C}", X, y, lambda data, C=C: no.SVM(data, C, kernel=no.RBF()), rivals
             )
+
+    def nu(self):
+        """RBF ν-SVM, at 0.6 of the largest ν"""
+        for name, X, y in self._for_family():
+            nu = round(1.2 * np.unique(y, return_counts=True)[1].min() / len(y), 2)
+            rivals = peers.svc_peers(X, y, "NuSVC", nu=nu)
+            yield self.against(name, X, y, lambda data, nu=nu: no.NuSVM(data, nu, no.RBF()), rivals)
+
+    def one_class(self):
+        """RBF one-class SVM, ν = 0.1"""
+        for name, X, y in self._for_family():
+            rivals = peers.svc_peers(X, y, "OneClassSVM", nu=0.1)
+            yield self.against(name, X, y, lambda data: no.OneClassSVM(data, 0.1, no.RBF()), rivals)
+
+    def regression(self):
+        """RBF regression of the most varied column on the rest, standardised, ε = 0.1"""
+        for name, X, _ in self._for_family():
+            column = X.std(0).round(6).argmax()
+            X, y = np.delete(X, column, 1), (X[:, column] - X[:, column].mean()) / X[:, column].std()
+            rivals = peers.svc_peers(X, y, "SVR")
+            yield self.against(name, X, y, lambda data: no.Regression(data, kernel=no.RBF()), rivals)
+
+    def _for_family(self):
+        """The first four kernel sets, dense and cut to 20,000 rows, so that the peers end within their limit."""
+        for name, X, y, _ in islice(self.sets.kernel(), 4):
+            yield name, [*peers.layouts(X).values()][-1][:20_000], y[:20_000]
 
     def prediction(self):
         """RBF prediction of 5,000 rows"""
