@@ -173,4 +173,4 @@ try:
 except MemoryError as error:
     print(error)
 """
-    assert "the Gram matrix of 30000 rows needs 21.6 GB" in run(code).stdout
+    assert "handing the model to CLARABEL needs 108 GB" in run(code).stdout

@@ -17,7 +17,7 @@ COMMANDS = {
     "compare": "put several solvers on one model, and certify each answer",
     "show": "print a model and its dual as mathematics",
     "check": "certify coefficients from another program",
-    "fit": "train a classifier, and save it",
+    "fit": "train a classifier, a regression or a one-class detector, and save it",
     "predict": "apply a saved classifier to a file",
 }
 _EXIT_CODES = "exit codes: 0 done, 1 ran but not certified, 2 a mistake in the input, 130 interrupted"

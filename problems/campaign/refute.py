@@ -126,10 +126,13 @@ class Objective:
             length = (a @ a + b * b).sqrt()
             return -v.min() / length if length else INFINITY
         penalty = penalty_of(model.penalty, a) if norm is None else norm
+        if isinstance(model, no.OneClassSVM | no.NuSVM):  # a model's νW is a float, and may be 16 ulps less
+            mass = Decimal(abs(model.composite.cost[-1]))
+            assert abs(mass / (Decimal(model.nu) * w.sum()) - 1) < 1e-14
         if isinstance(model, no.OneClassSVM):
-            return penalty + Decimal(model.nu) * w.sum() * b + w @ np.maximum(0, -v)
+            return penalty + mass * b + w @ np.maximum(0, -v)
         if isinstance(model, no.NuSVM):
-            return penalty - Decimal(model.nu) * w.sum() * Decimal(rho) + w @ np.maximum(0, Decimal(rho) - v)
+            return penalty - mass * Decimal(rho) + w @ np.maximum(0, Decimal(rho) - v)
         rules = getattr(model, "constraints", None)
         if rules and LIMITS[rules](a, b) > Decimal(slack) * (1 + abs(a).sum() + abs(b)):
             return INFINITY

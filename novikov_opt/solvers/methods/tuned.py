@@ -143,7 +143,8 @@ def outliers(data: Dataset) -> Array:
     if not sparse.issparse(X):
         X = X - np.median(X[live], axis=0)
         typical = np.median(np.abs(X[live]), axis=0)
-        X = X / np.where(typical > 0, typical, np.abs(X[live]).max(0) + 1e-300)
+        scale = np.where(typical > 0, typical, np.abs(X[live]).max(0))
+        X = X / np.where(scale > 0, scale, 1.0)
     distances = np.sqrt(squared_norms(X))
     return live & (distances > _OUTLYING * (np.median(distances[live]) or np.inf))
 
