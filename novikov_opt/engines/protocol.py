@@ -16,10 +16,12 @@ class Request(NamedTuple):
 class Step(NamedTuple):
     """A point, after this many more `iterations`, which took the `work` of about that many checks.
 
-    An interim point has its `progress`, from 0 to 1. One without is the engine's answer.
+    An interim point has its `progress`, from 0 to 1. One without is an answer. It is `provisional` if the next
+    costs less than a precise check of this one would.
     """
 
     point: Point
     iterations: int
     progress: float | None = None
     work: float = 1.0
+    provisional: bool = False

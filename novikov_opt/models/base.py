@@ -126,7 +126,7 @@ class RoundingModel(Model[S]):
 
     def check(self, candidate: Candidate, tol: float) -> Bounds:
         lower, upper = self.assess(candidate)
-        if candidate.progress is not None or not is_in_doubt(lower, upper):
+        if candidate.progress is not None or candidate.provisional or not is_in_doubt(lower, upper):
             return lower, upper
         hopeful = candidate.claim or relative_gap(lower.estimate, upper.estimate) <= tol
         if not hopeful or relative_gap(lower.value, upper.value, self.floor(lower, upper)) <= tol:

@@ -38,6 +38,7 @@ class Candidate:
         work: The work since the last candidate, in checks of a candidate. Checks are rationed by it.
         claim: The solver's own word on this point. It decides nothing, but such a point is always checked.
         progress: A fraction from 0 to 1. It marks an interim point, which a better one will follow.
+        provisional: Whether the solver's next point costs less than a precise check of this one, so that none is made.
         details: Anything else that the solver has to report.
     """
 
@@ -55,6 +56,7 @@ class Candidate:
     work: float = 1.0
     claim: str = ""
     progress: float | None = None
+    provisional: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)
 
     def searched(self, model: object) -> float | None:
@@ -69,6 +71,7 @@ class Report(TypedDict, total=False):
     work: float
     claim: str
     progress: float | None
+    provisional: bool
     details: Mapping[str, Any]
 
 

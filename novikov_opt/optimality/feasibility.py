@@ -117,6 +117,8 @@ def _into_ball(block: Block, ball: Ball, v: Rounded, size: Array, attempt: int) 
     from scipy.sparse.linalg import lsqr
 
     share = min(1.0, 2**attempt * (1 + _INSIDE - ball.radius / ball.norm(v.size)))
+    if block.picks is not None and np.bincount(block.picks).max() == 1:
+        return np.bincount(block.picks, -share * block.A.data * v.value, len(size))
     return (
         size
         * lsqr(_matrix(block, len(size)) @ sparse.diags_array(size), -share * v.value, atol=0, btol=1e-9)[0]

@@ -1,6 +1,6 @@
 """The solvers that have names."""
 
-from novikov_opt.solvers.families import SMO, Coordinate, Newton, SmoothNewton
+from novikov_opt.solvers.families import SMO, Coordinate, Newton, Proximal, SmoothNewton
 from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
 from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.osqp import OSQP
@@ -12,6 +12,7 @@ from novikov_opt.solvers.routes import ROUTES
 _ALL: list[Solver] = [
     Newton(),
     SmoothNewton(),
+    Proximal(),
     SMO(),
     Coordinate(),
     *(route.solver for route in ROUTES if route.applies is None),

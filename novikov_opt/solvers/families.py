@@ -8,7 +8,13 @@ from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import primal_of
 from novikov_opt.numerics.arrays import positive, whole
 from novikov_opt.numerics.factor import LARGEST
-from novikov_opt.solvers.methods.tuned import CACHE_MB, Job, by_coordinates, spares_blas
+from novikov_opt.solvers.methods.tuned import (
+    CACHE_MB,
+    Job,
+    by_coordinates,
+    by_proximal_multipliers,
+    spares_blas,
+)
 from novikov_opt.solvers.protocol import Context, Solver
 from novikov_opt.solvers.routes import ALL_PASSES, ROUTES, Shape
 
@@ -54,15 +60,26 @@ class Newton(_Family):
 
 @dataclass(frozen=True)
 class SmoothNewton(_Family):
-    """Damped Newton steps on the primal, under a positive definite quadratic penalty."""
+    """Newton steps on a smooth loss, with a kernel or under a positive definite quadratic penalty."""
 
     name = "smooth-newton"
 
     def _refusal(self, shape: Shape) -> str | None:
         needs = (
-            "it needs a smooth loss and a positive definite quadratic penalty, with no kernel or constraint"
+            "it needs a smooth loss, and a kernel or a positive definite quadratic penalty with no constraint"
         )
-        return None if shape.smooth else needs if shape.factorable else _TOO_LARGE
+        return None if shape.smooth or shape.smooth_kernel else needs if shape.factorable else _TOO_LARGE
+
+
+@dataclass(frozen=True)
+class Proximal(_Family):
+    """The proximal method of multipliers, with semismooth Newton steps, for any known terms on the features."""
+
+    def _refusal(self, shape: Shape) -> str | None:
+        return None if shape.proximal else "it takes no kernel, no ρ and no linear penalty"
+
+    def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
+        return by_proximal_multipliers(Job.of(model, context))
 
 
 @dataclass(frozen=True)

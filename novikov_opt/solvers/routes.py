@@ -18,6 +18,7 @@ from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import primal_of
 from novikov_opt.models.fusion import Fusion
+from novikov_opt.numerics.arrays import stored
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.methods import tuned
@@ -38,6 +39,7 @@ TALL = 4, 500  # past 4 rows to a feature and 500 more, smoothed steps beat inte
 LEAST_FOR_GRAM = 72  # rows, under which the interior-point method gains nothing from the Gram matrix
 MOST_FOR_QR = 3000, 5e7  # features and values
 MOST_FOR_CLARABEL = 2000  # rows, up to which it is worth a try after a tuned route has fallen short
+PASSES_PER_FACTOR = 5000  # in multiplications, past which conjugate gradients are tried first
 ALL_PASSES = 20_000  # of coordinate descent, where nothing else can take over
 
 
@@ -87,6 +89,28 @@ class Shape:
             and is_linear
             and composite.is_plain
             and self.factorable
+        )
+
+    @property
+    def proximal(self) -> bool:
+        """Whether it is linear, with known terms, and bounded below as far as they show."""
+        composite = self.composite
+        return (
+            not isinstance(composite.space, KernelSpace)
+            and composite.has_dual
+            and not composite.has_linear_part
+        )
+
+    @property
+    def factors_are_dear(self) -> bool:
+        """Whether the data are so large, or so sparse for their size, that a factor costs many passes over them."""
+        X = self.composite.space.data.X
+        return not self.factorable or min(X.shape) ** 3 > PASSES_PER_FACTOR * stored(X) > 1e8
+
+    @property
+    def smooth_kernel(self) -> bool:
+        return isinstance(self.composite.space, KernelSpace) and isinstance(
+            self.composite.fit.term, SmoothLoss
         )
 
     @cached_property
@@ -152,7 +176,13 @@ ROUTES = (
         Engine("smo", partial(tuned.by_decomposition, patient=True)),
         lambda s: s.kernel or (s.as_kernel and not s.newton),
     ),
-    # Any linear model with piecewise terms.
+    Route("kernel-newton", Engine("smooth-newton", tuned.by_kernel_newton), lambda s: s.smooth_kernel),
+    # Any linear model with known terms. Interior-point steps are surer, where they apply and are cheap.
+    Route(
+        "proximal",
+        Engine("proximal", tuned.by_proximal_multipliers),
+        lambda s: s.proximal and not s.diagonal and (s.factors_are_dear or not (s.newton or s.smooth)),
+    ),
     Route(
         "interior-gram",
         among_features(linear.interior_on_gram),

@@ -8,7 +8,7 @@ import numpy as np
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.rounding import Rounded, product, roundoff
 from novikov_opt.terms.piecewise import ZERO
-from novikov_opt.terms.term import Term, Written
+from novikov_opt.terms.term import Derivative, Term, Written
 
 if TYPE_CHECKING:
     from cvxpy import Expression
@@ -32,6 +32,20 @@ class Norms(Term):
     def project(self, multipliers: Array, weights: Array) -> Array:
         reach = (1 + roundoff(len(self.group))) * self.norms(multipliers) / weights
         return multipliers / np.maximum(1, reach)[self.group]
+
+    def proximal(self, p: Array, step: Array, weights: Array) -> tuple[Array, Derivative]:
+        norms = np.maximum(self.norms(p), weights)
+        share, is_outside = (weights / norms)[self.group], (norms > weights)[self.group]
+        return share * p, Derivative(
+            share, is_outside * np.sqrt(share) * p / norms[self.group], self.group, -1.0
+        )
+
+    def evened(self, step: Array) -> Array:
+        return np.exp(np.bincount(self.group, np.log(step)) / np.bincount(self.group))[self.group]
+
+    def on(self, entries: Array, weights: Array) -> tuple[Term, Array]:
+        kept, group = np.unique(self.group[entries], return_inverse=True)
+        return Norms(group), weights[kept]
 
     def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
         spare = np.maximum(weights - (1 + roundoff(len(self.group))) * self.norms(multipliers), 0)
@@ -80,6 +94,23 @@ class Ball(Term):
 
     def dual_total(self, multipliers: Rounded, weights: Array) -> float:
         return -(1 + roundoff(len(weights))) * self.radius * self.dual_norm(multipliers.size)
+
+    def proximal(self, p: Array, step: Array, weights: Array) -> tuple[Array, Derivative]:
+        """By Moreau's identity, it is what is left of p beyond the ball of radius step·radius."""
+        reach, norm, one = step[0] * self.radius, float(np.linalg.norm(p, self.p)), np.zeros(len(p), int)
+        if norm <= reach:
+            return 0 * p, Derivative(0 * p)
+        if self.p == 2:
+            share = reach / norm
+            return (1 - share) * p, Derivative(np.full(len(p), 1 - share), np.sqrt(share) * p / norm, one)
+        level = ((np.cumsum(np.sort(np.abs(p))[::-1]) - reach) / np.arange(1, len(p) + 1)).max()
+        beyond = np.abs(p) >= level
+        return np.clip(p, -level, level), Derivative(
+            1.0 * ~beyond, beyond * np.sign(p) / np.sqrt(beyond.sum()), one
+        )
+
+    def evened(self, step: Array) -> Array:
+        return np.full(len(step), np.exp(np.log(step).mean()))
 
     def project(self, multipliers: Array, weights: Array) -> Array:
         return multipliers

@@ -8,7 +8,7 @@ import numpy as np
 
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.rounding import Rounded, roundoff
-from novikov_opt.terms.term import Term, Written
+from novikov_opt.terms.term import Derivative, Term, Written
 
 if TYPE_CHECKING:
     from cvxpy import Expression
@@ -123,6 +123,13 @@ class Piecewise(Separable):
         )
         bend = self.curvature / 2 * float(((sizes + blur) ** 2 / weights).sum()) if self.curvature else 0.0
         return gain - self.tube * (mass + doubt) - (1 + slack) * bend
+
+    def proximal(self, p: Array, step: Array, weights: Array) -> tuple[Array, Derivative]:
+        moved, share = p + step * self.corner, 1 / (1 + step * self.curvature / weights)
+        outside = np.abs(moved) >= step * self.tube
+        free = share * (outside * (moved - np.sign(moved) * step * self.tube) if self.tube else moved)
+        multipliers = self.project(free, weights)
+        return multipliers, Derivative(share * (outside & (multipliers == free)))
 
     def dual_expression(self, slopes: "Expression") -> "Expression":
         import cvxpy as cp

@@ -7,6 +7,8 @@ domain of ψ give a plane that lies under h, and that is where every lower bound
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.rounding import Rounded
 
@@ -19,6 +21,20 @@ class Written(NamedTuple):
 
     objective: "Expression | float"
     constraints: "list[Constraint]"
+
+
+class Derivative(NamedTuple):
+    """A symmetric matrix: diag(`diagonal`) + sign·Σₖ uₖuₖᵀ, where uₖ is `u` on the entries of `group` k."""
+
+    diagonal: Array
+    u: Array | None = None
+    group: Array | None = None
+    sign: float = 1.0
+
+    def times(self, v: Array) -> Array:
+        if self.u is None or self.group is None:
+            return self.diagonal * v
+        return self.diagonal * v + self.sign * self.u * np.bincount(self.group, self.u * v)[self.group]
 
 
 class Term(ABC):
@@ -46,6 +62,18 @@ class Term(ABC):
     def project(self, multipliers: Array, weights: Array) -> Array:
         """The nearest point in the domain of ψ."""
         raise NotImplementedError
+
+    def proximal(self, p: Array, step: Array, weights: Array) -> tuple[Array, Derivative]:
+        """The λ that maximises ψ(λ) − Σᵢ (λᵢ − pᵢ)²/(2·stepᵢ), and its derivative by p."""
+        raise NotImplementedError
+
+    def evened(self, step: Array) -> Array:
+        """Steps near these that `proximal` takes: entries that the term ties together share one."""
+        return step
+
+    def on(self, entries: Array, weights: Array) -> "tuple[Term, Array]":
+        """The term and its weights on some of its entries, where the rest are zero."""
+        return self, weights[entries]
 
     def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
         """A box within the domain of ψ that holds these multipliers."""

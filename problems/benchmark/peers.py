@@ -108,6 +108,32 @@ def linear_peers(X, y):
     )
 
 
+LIBLINEAR_MODELS = {
+    "logistic": (no.Logistic(), no.Ridge()),
+    "logistic, L1": (no.Logistic(), no.L1()),
+    "squared hinge, L1": (no.SquaredHinge(), no.L1()),
+}
+
+
+def liblinear_peers(kind, X, y):
+    def fit(scaling, tol):
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.svm import LinearSVC
+
+        options = {"tol": tol, "intercept_scaling": scaling, "max_iter": 10**6, "random_state": 0}
+        if kind.startswith("logistic"):
+            peer = LogisticRegression(solver="liblinear", l1_ratio=float("L1" in kind), **options)
+        else:
+            peer = LinearSVC(penalty="l1", dual=False, **options)
+        return peer.fit(rows, y).coef_
+
+    rows = layouts(X)[""]
+    return {
+        f"LIBLINEAR{', intercept × 10' * (scaling > 1)}": (lambda tol, s=scaling: fit(s, tol), TOLERANCES[2:])
+        for scaling in (1, 10)
+    }
+
+
 def _measure(run, setting, seconds):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from time import perf_counter
 
@@ -98,6 +99,37 @@ class Races:
             builds = lambda data, t=terms: no.SVM(data, **t), lambda data, t=terms: no.SVM(data, **t).dual()
             yield self.against(name, X, y, builds[0], peers.cvxpy_peers(X, y, *builds))
 
+    def constraints(self):
+        """Constraints and groups, on spectra"""
+        import cvxpy as cp
+
+        X, y = self.sets.spectra()
+        groups = no.GroupLasso(np.array_split(np.arange(X.shape[1]), X.shape[1] // 4))
+        for name, terms in {
+            "a ≤ 0.01": {"constraints": lambda a, b: [a <= 0.01]},
+            "‖a‖₁ ≤ 3": {"constraints": lambda a, b: [cp.norm(a, 1) <= 3]},
+            "groups of four": {"penalty": groups},
+        }.items():
+            build = partial(no.SVM, **terms)
+            yield self.against(name, X, y, build, {"Clarabel": peers.cvxpy_peers(X, y, build)["Clarabel"]})
+
+    def logistic(self):
+        """Logistic loss and L1, against LIBLINEAR"""
+        for name, X, y in [("spectra", *self.sets.spectra()), [*self.sets.linear()][-1]]:
+            for kind, (loss, penalty) in peers.LIBLINEAR_MODELS.items():
+                build = partial(no.SVM, loss=loss, penalty=penalty)
+                yield self.against(f"{name}, {kind}", X, y, build, peers.liblinear_peers(kind, X, y))
+
+    def kernel_logistic(self):
+        """RBF kernel with the logistic loss, on 3,000 rows"""
+        for name, X, y in self._for_family():
+            rows = np.random.default_rng(0).permutation(len(y))[:3000]
+            ours, hinge = (
+                certified(partial(_solve_kernel, X[rows], y[rows], loss), self.seconds)[0]
+                for loss in (no.Logistic(), no.Hinge())
+            )
+            yield name, ours, "our hinge", hinge
+
     def ordered(self):
         """Ordered selection on spectra, against the same alternation on other solvers"""
         X, y = self.sets.spectra()
@@ -172,6 +204,10 @@ class Races:
             for p in programs
         )
         yield "270 × 13", ours, "SVC", theirs
+
+
+def _solve_kernel(X, y, loss):
+    return no.solve(no.SVM(no.Dataset(X, y), loss=loss, kernel=no.RBF()))
 
 
 def _predicting(library, X, y, C, seconds):

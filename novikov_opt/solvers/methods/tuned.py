@@ -14,8 +14,10 @@ from novikov_opt.engines import linear
 from novikov_opt.engines.coordinate import coordinate_descent
 from novikov_opt.engines.damped_newton import damped_newton
 from novikov_opt.engines.kernel import conflict, decomposition
+from novikov_opt.engines.kernel_newton import kernel_newton
 from novikov_opt.engines.low_rank import low_rank_factor
 from novikov_opt.engines.protocol import Request, Step
+from novikov_opt.engines.proximal import proximal_multipliers
 from novikov_opt.engines.reduction import Reduction
 from novikov_opt.kernels.standard import Linear
 from novikov_opt.models.base import Model
@@ -53,12 +55,17 @@ class Job:
         return Request(self.context.tol, start, self.context.stepping)
 
     def candidates(self, steps: Iterator[Step]) -> Iterator[Candidate]:
-        for point, iterations, progress, work in steps:
+        for point, iterations, progress, work, provisional in steps:
             self.iterations += iterations
             if point.coef is not None or point.duals is not None:
-                self.latest, claim = point, "solved" if progress is None else ""
+                self.latest, claim = point, "solved" if progress is None and not provisional else ""
                 yield self.model.candidate(
-                    point, iterations=self.iterations, progress=progress, work=work, claim=claim
+                    point,
+                    iterations=self.iterations,
+                    progress=progress,
+                    work=work,
+                    claim=claim,
+                    provisional=provisional,
                 )
 
     def nested(self, model: Convex) -> Candidate:
@@ -88,7 +95,7 @@ class Engine(Solver):
 
 def spares_blas(family: str, model: Model) -> bool:
     """A kernel solve has threads of its own, and a linear one of middling size has products too small to share."""
-    if family != "newton" or (primal := primal_of(model)) is None:
+    if family not in ("newton", "proximal") or (primal := primal_of(model)) is None:
         return family == "smo"
     X = primal.data.X
     return 64 <= X.shape[1] < 1000 and X.shape[0] >= 700 and (sparse.issparse(X) or X.size < 1e6)
@@ -106,6 +113,14 @@ def by_coordinates(job: Job, passes: int) -> Iterator[Candidate]:
 
 def by_damped_newton(job: Job) -> Iterator[Candidate]:
     return job.candidates(damped_newton(job.composite, job.request(job.start)))
+
+
+def by_proximal_multipliers(job: Job) -> Iterator[Candidate]:
+    return job.candidates(proximal_multipliers(job.composite, job.request(job.start)))
+
+
+def by_kernel_newton(job: Job) -> Iterator[Candidate]:
+    return job.candidates(kernel_newton(job.composite, job.request(job.start), 1e6 * job.cache_mb))
 
 
 def by_equal_rows(job: Job) -> Iterator[Candidate]:

@@ -1,0 +1,104 @@
+"""Every loss, penalty and kind of constraint on a tuned engine, against a statement of its own in CVXPY."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+import novikov_opt as no
+from novikov_opt.terms.norms import Ball, Norms
+from novikov_opt.terms.piecewise import Pieces
+
+DATA = no.generate.blobs(40, 6, distance=1.5)
+GROUPS = [[0, 1], [2, 3, 4], [5]]
+LOSSES = {
+    "hinge": (no.Hinge(), lambda m: cp.pos(1 - m)),
+    "squared hinge": (no.SquaredHinge(), lambda m: cp.pos(1 - m) ** 2),
+    "huber": (no.HuberHinge(0.5), lambda m: cp.huber(cp.pos(1 - m), 0.5)),
+    "pinball": (no.Pinball(0.5), lambda m: cp.maximum(1 - m, (m - 1) / 2)),
+    "least squares": (no.LeastSquares(), lambda m: (1 - m) ** 2),
+    "logistic": (no.Logistic(), lambda m: cp.logistic(-m)),
+}
+PENALTIES = {
+    "smooth": (no.Ridge() + no.Smoothness(), lambda a: (cp.sum_squares(a) + cp.sum_squares(cp.diff(a))) / 2),
+    "fused": (no.L1() + no.TotalVariation(), lambda a: cp.norm1(a) + cp.norm1(cp.diff(a))),
+    "groups": (4 * no.GroupLasso(GROUPS), lambda a: 4 * sum(cp.norm(a[group]) for group in GROUPS)),
+}
+CONSTRAINTS = {
+    "none": None,
+    "bounds": lambda a, b: [a >= 0, a <= 0.2],
+    "linear": lambda a, b: [cp.sum(a) == 0.5, a[0] + b <= 0.1],
+    "ball": lambda a, b: [cp.norm(a) <= 0.3],
+    "diamond": lambda a, b: [cp.norm(a, 1) <= 0.5],
+}
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS)
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_each_combination_is_proved_by_a_tuned_route(loss, penalty, constraint):
+    a, b, rules = cp.Variable(6), cp.Variable(), CONSTRAINTS[constraint]
+    total = PENALTIES[penalty][1](a) + cp.sum(LOSSES[loss][1](cp.multiply(DATA.signs, DATA.X @ a + b)))
+    optimum = cp.Problem(cp.Minimize(total), rules(a, b) if rules else []).solve("CLARABEL")
+    model = no.SVM(DATA, loss=LOSSES[loss][0], penalty=PENALTIES[penalty][0], constraints=rules)
+    is_curved = penalty == "groups" or constraint in ("ball", "diamond")
+    is_plain = (penalty, constraint) == ("smooth", "none")
+    expected = "proximal" if is_curved or (loss == "logistic" and not is_plain) else "newton"
+    for solver, name in (("auto", expected), ("proximal", "proximal")):
+        solution = no.solve(model, solver)
+        assert solution.status == "optimal" and solution.solver.endswith(name)
+        assert solution.objective == pytest.approx(optimum, rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    "loss", [no.EpsilonInsensitive(), no.Quantile(0.8), no.Huber(), no.SquaredError()], ids=repr
+)
+def test_a_regression_takes_groups(loss):
+    data = DATA.replace(y=100 + 10 * DATA.X[:, 0] + np.sin(np.arange(40)))
+    model = no.Regression(data, loss=loss, penalty=20 * no.GroupLasso(GROUPS))
+    solution = no.solve(model)
+    assert (solution.status, solution.routes) == ("optimal", ("proximal",))
+    assert solution.objective == pytest.approx(no.solve(model, "clarabel").objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("to_layout", [np.asarray, sparse.csr_array])
+def test_a_working_set_finds_liblinears_coefficients_and_their_exact_zeros(to_layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1500)) * (rng.random((300, 1500)) < 0.05)
+    y = X[:, :200].sum(1) > 0
+    peer = LogisticRegression(C=2, l1_ratio=1, solver="saga", fit_intercept=False, tol=1e-9, max_iter=10**5)
+    if "penalty" in (given := peer.get_params()) and given["penalty"] == "l2":  # before scikit-learn 1.8
+        peer.set_params(penalty="elasticnet")
+    expected = peer.set_params(random_state=0).fit(sparse.csr_matrix(X), y).coef_[0]
+    model = no.SVM(no.Dataset(to_layout(X), y), 2, loss=no.Logistic(), penalty=no.L1(), intercept=False)
+    solution = no.solve(model, tol=1e-9)
+    assert (solution.status, solution.routes) == ("optimal", ("proximal",))
+    assert solution.coef == pytest.approx(expected, abs=1e-4)
+    assert np.array_equal(solution.coef == 0, expected == 0) and 100 < np.count_nonzero(expected) < 300
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_kernel_logistic_agrees_with_the_linear_model_on_the_kernels_features(intercept, monkeypatch):
+    kernel, data = no.Polynomial(2, 0.3, 1), DATA.replace(weights=np.arange(40) % 3)
+    listed = no.SVM(data.replace(X=kernel.features(data.X)), 5, loss=no.Logistic(), intercept=intercept)
+    model = no.SVM(data, 5, loss=no.Logistic(), kernel=kernel, intercept=intercept)
+    for megabytes in (2000, 0):  # with the matrix held, and without
+        monkeypatch.setattr("novikov_opt.solvers.methods.tuned.CACHE_MB", megabytes)
+        solution = no.solve(model)
+        assert (solution.status, solution.routes) == ("optimal", ("kernel-newton",))
+        assert solution.objective == pytest.approx(no.solve(listed).objective, rel=2e-6)
+
+
+TERMS = [Pieces(-0.5, 1.0, 1.0, 0.2, 0.3), Norms(np.array([0, 0, 0, 1, 1])), Ball(2, 0.7), Ball(1, 0.7)]
+
+
+@given(st.sampled_from(TERMS), st.integers(0, 10**6))
+def test_a_proximal_map_has_the_derivative_that_it_states(term, seed):
+    rng = np.random.default_rng(seed)
+    (p, move), step = rng.normal(size=(2, 5)), term.evened(rng.uniform(0.5, 2, 5))
+    weights = rng.uniform(0.5, 2, 2 if isinstance(term, Norms) else 5)
+    (here, derivative), (there, _) = (term.proximal(point, step, weights) for point in (p, p + 1e-8 * move))
+    assert (there - here) / 1e-8 == pytest.approx(derivative.times(move), abs=1e-5)
