@@ -21,7 +21,7 @@ from novikov_opt.engines.proximal import proximal_multipliers
 from novikov_opt.engines.reduction import Reduction
 from novikov_opt.kernels.standard import Linear
 from novikov_opt.models.base import Model
-from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.candidate import Candidate, Report
 from novikov_opt.models.convex import Convex, primal_of
 from novikov_opt.numerics.arrays import Array, squared_norms
 from novikov_opt.numerics.caching import cached_property
@@ -59,14 +59,14 @@ class Job:
             self.iterations += iterations
             if point.coef is not None or point.duals is not None:
                 self.latest, claim = point, "solved" if progress is None and not provisional else ""
-                yield self.model.candidate(
-                    point,
+                report = Report(
                     iterations=self.iterations,
                     progress=progress,
                     work=work,
                     claim=claim,
                     provisional=provisional,
                 )
+                yield self.model.candidate(point, **report)
 
     def nested(self, model: Convex) -> Candidate:
         """The answer of a related model."""
