@@ -53,9 +53,12 @@ def test_a_lease_nests_and_keeps_to_the_callers_limit(threads):
     assert blas_threads() == threads
 
 
-def test_importing_scs_first_costs_no_cores(threads):
-    code = "import scs, novikov_opt.numerics.machine as m\nwith m.own_threads() as cores: print(cores)"
-    assert int(subprocess.check_output([sys.executable, "-c", code])) == min(threads)
+def test_importing_scs_first_costs_no_cores():
+    code = "import novikov_opt.numerics.machine as m\nwith m.own_threads() as cores: print(cores)"
+    plain, after = (
+        subprocess.check_output([sys.executable, "-c", first + code]) for first in ("", "import scs\n")
+    )
+    assert int(after) == int(plain)
 
 
 def test_a_fit_on_threads_gives_blas_back(threads):

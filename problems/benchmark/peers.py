@@ -116,11 +116,11 @@ LIBLINEAR_MODELS = {
 
 
 def liblinear_peers(kind, X, y):
-    def fit(scaling, tol):
+    def fit(tol):
         from sklearn.linear_model import LogisticRegression
         from sklearn.svm import LinearSVC
 
-        options = {"tol": tol, "intercept_scaling": scaling, "max_iter": 10**6, "random_state": 0}
+        options = {"tol": tol, "fit_intercept": False, "max_iter": 10**6, "random_state": 0}
         if kind.startswith("logistic"):
             peer = LogisticRegression(solver="liblinear", l1_ratio=float("L1" in kind), **options)
         else:
@@ -128,10 +128,7 @@ def liblinear_peers(kind, X, y):
         return peer.fit(rows, y).coef_
 
     rows = layouts(X)[""]
-    return {
-        f"LIBLINEAR{', intercept × 10' * (scaling > 1)}": (lambda tol, s=scaling: fit(s, tol), TOLERANCES[2:])
-        for scaling in (1, 10)
-    }
+    return {"LIBLINEAR": (fit, TOLERANCES[2:])}
 
 
 def _measure(run, setting, seconds):

@@ -114,10 +114,10 @@ class Races:
             yield self.against(name, X, y, build, {"Clarabel": peers.cvxpy_peers(X, y, build)["Clarabel"]})
 
     def logistic(self):
-        """Logistic loss and L1, against LIBLINEAR"""
+        """Logistic loss and L1, with no intercept, as LIBLINEAR would penalise one"""
         for name, X, y in [("spectra", *self.sets.spectra()), [*self.sets.linear()][-1]]:
             for kind, (loss, penalty) in peers.LIBLINEAR_MODELS.items():
-                build = partial(no.SVM, loss=loss, penalty=penalty)
+                build = partial(no.SVM, loss=loss, penalty=penalty, intercept=False)
                 yield self.against(f"{name}, {kind}", X, y, build, peers.liblinear_peers(kind, X, y))
 
     def kernel_logistic(self):
