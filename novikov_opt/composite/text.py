@@ -176,7 +176,8 @@ class Text:
                 if isinstance(loss, SmoothLoss)
                 else f"−ℓ*({'' if self._is_residual else '−'}s)"
             )
-        return [*targets, self._summed(f"ψ(λⱼ/({self._cost}))")], [f"ψ(s) = {formula}"]
+        cost = f"({self._cost})" if " " in self._cost else self._cost
+        return [*targets, self._summed(f"ψ(λⱼ/{cost})")], [f"ψ(s) = {formula}"]
 
     @property
     def _has_kernel(self) -> bool:
