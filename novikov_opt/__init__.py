@@ -59,6 +59,7 @@ from novikov_opt.terms.penalties import (
     TotalVariation,
 )
 from novikov_opt.terms.priors import LogPrior, NormBall, Ordered, Selective
+from novikov_opt.terms.proximable import ProximalPenalty
 
 if TYPE_CHECKING:
     from novikov_opt import estimators as estimators
@@ -107,6 +108,7 @@ __all__ = [
     "Polynomial",
     "Potential",
     "Precomputed",
+    "ProximalPenalty",
     "Quadratic",
     "Quantile",
     "Regression",

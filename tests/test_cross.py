@@ -22,10 +22,41 @@ LOSSES = {
     "least squares": (no.LeastSquares(), lambda m: (1 - m) ** 2),
     "logistic": (no.Logistic(), lambda m: cp.logistic(-m)),
 }
+M = np.eye(6) + np.outer(np.arange(6), np.arange(6)) / 8
+
+
+class Largest(no.ProximalPenalty):
+    def value(self, a):
+        return np.abs(a).max()
+
+    def proximal(self, a, step):
+        level = max(0, ((np.cumsum(np.sort(np.abs(a))[::-1]) - step) / np.arange(1, len(a) + 1)).max())
+        return np.clip(a, -level, level)
+
+    def conjugate(self, s):
+        return 0 if np.abs(s).sum() <= 1 else np.inf
+
+
+class Cubes(no.ProximalPenalty):
+    def value(self, a):
+        return (np.abs(a) ** 3).sum() / 3
+
+    def proximal(self, a, step):
+        return 2 * a / (1 + np.sqrt(1 + 4 * step * np.abs(a)))
+
+    def conjugate(self, s):
+        return (np.abs(s) ** 1.5).sum() / 1.5
+
+
 PENALTIES = {
+    "ridge": (no.Ridge(), lambda a: cp.sum_squares(a) / 2),
+    "matrix": (no.Quadratic(M), lambda a: cp.quad_form(a, M) / 2),
     "smooth": (no.Ridge() + no.Smoothness(), lambda a: (cp.sum_squares(a) + cp.sum_squares(cp.diff(a))) / 2),
+    "L1": (3 * no.L1(), lambda a: 3 * cp.norm1(a)),
     "fused": (no.L1() + no.TotalVariation(), lambda a: cp.norm1(a) + cp.norm1(cp.diff(a))),
     "groups": (4 * no.GroupLasso(GROUPS), lambda a: 4 * sum(cp.norm(a[group]) for group in GROUPS)),
+    "own norm": (5 * Largest(), lambda a: 5 * cp.norm_inf(a)),
+    "own powers": (Cubes(), lambda a: cp.sum(cp.abs(a) ** 3) / 3),
 }
 CONSTRAINTS = {
     "none": None,
@@ -44,13 +75,65 @@ def test_each_combination_is_proved_by_a_tuned_route(loss, penalty, constraint):
     total = PENALTIES[penalty][1](a) + cp.sum(LOSSES[loss][1](cp.multiply(DATA.signs, DATA.X @ a + b)))
     optimum = cp.Problem(cp.Minimize(total), rules(a, b) if rules else []).solve("CLARABEL")
     model = no.SVM(DATA, loss=LOSSES[loss][0], penalty=PENALTIES[penalty][0], constraints=rules)
-    is_curved = penalty == "groups" or constraint in ("ball", "diamond")
-    is_plain = (penalty, constraint) == ("smooth", "none")
-    expected = "proximal" if is_curved or (loss == "logistic" and not is_plain) else "newton"
-    for solver, name in (("auto", expected), ("proximal", "proximal")):
+    for solver, route in (("auto", route_for(loss, penalty, constraint)), ("proximal", "proximal")):
         solution = no.solve(model, solver)
-        assert solution.status == "optimal" and solution.solver.endswith(name)
+        assert (solution.status, solution.routes) == ("optimal", (route,))
         assert solution.objective == pytest.approx(optimum, rel=2e-6)
+        if constraint == "bounds":
+            assert solution.coef.min() >= 0 and solution.coef.max() <= 0.2
+        if penalty in ("L1", "groups") and constraint != "linear":
+            assert np.array_equal(solution.coef == 0, np.abs(a.value) < 1e-6)
+
+
+def route_for(loss, penalty, constraint):
+    is_quadratic = penalty in ("ridge", "matrix", "smooth")
+    if constraint == "none" and is_quadratic and loss != "logistic":
+        return "pivots"
+    if constraint == "none" and (is_quadratic or penalty == "L1") and loss not in ("hinge", "pinball"):
+        return "smooth-newton"
+    is_piecewise = (is_quadratic or penalty in ("L1", "fused")) and loss != "logistic"
+    return "interior" if is_piecewise and constraint not in ("ball", "diamond") else "proximal"
+
+
+@pytest.mark.parametrize(
+    ("method", "wrong", "message"),
+    [
+        ("conjugate", lambda self, s: 0 if np.abs(s).sum() <= 0.5 else np.inf, "one convex function"),
+        ("value", lambda self, a: 2 * np.abs(a).max(), "one convex function"),
+        ("proximal", lambda self, a, step: a[1:], "6 finite numbers"),
+    ],
+)
+def test_a_penalty_whose_methods_disagree_is_refused(method, wrong, message):
+    with pytest.raises(ValueError, match=message):
+        no.SVM(DATA, penalty=type("Wrong", (Largest,), {method: wrong})())
+
+
+def wide_sparse():
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((250, 900)) * (rng.random((250, 900)) < 2 / np.arange(3, 903) ** 0.7))
+    return no.Dataset(X, X @ rng.normal(size=900) + rng.normal(size=250) > 0)
+
+
+@pytest.mark.parametrize("loss", [no.Hinge(), no.Logistic(), no.SquaredHinge()], ids=repr)
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"penalty": no.Ridge() + no.Smoothness()},
+        {"penalty": no.Ridge() + no.L1()},
+        {"penalty": no.L1() + no.TotalVariation()},
+        {"penalty": no.GroupLasso(np.arange(900).reshape(-1, 3))},
+        {"constraints": lambda a, b: [a >= 0, cp.sum(a) == 5]},
+        {"constraints": lambda a, b: [cp.norm(a, 1) <= 5]},
+    ],
+    ids=["smooth", "elastic net", "fused", "groups", "simplex", "diamond"],
+)
+def test_every_engine_that_takes_wide_sparse_data_agrees_with_clarabel(loss, terms):
+    model = no.SVM(wide_sparse(), loss=loss, **terms)
+    optimum = model.to_cvxpy().solve("CLARABEL")
+    for solver in {"proximal", "smooth-newton", "coordinate"} & set(no.solvers.available(model)):
+        if solver != "coordinate" or not model.rules:
+            solution = no.solve(model, solver)
+            assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum, rel=2e-6))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +158,7 @@ def test_a_working_set_finds_liblinears_coefficients_and_their_exact_zeros(to_la
     expected = peer.set_params(random_state=0).fit(sparse.csr_matrix(X), y).coef_[0]
     model = no.SVM(no.Dataset(to_layout(X), y), 2, loss=no.Logistic(), penalty=no.L1(), intercept=False)
     solution = no.solve(model, tol=1e-9)
-    assert (solution.status, solution.routes) == ("optimal", ("proximal",))
+    assert (solution.status, solution.routes) == ("optimal", ("smooth-newton",))
     assert solution.coef == pytest.approx(expected, abs=1e-4)
     assert np.array_equal(solution.coef == 0, expected == 0) and 100 < np.count_nonzero(expected) < 300
 
@@ -101,4 +184,6 @@ def test_a_proximal_map_has_the_derivative_that_it_states(term, seed):
     (p, move), step = rng.normal(size=(2, 5)), term.evened(rng.uniform(0.5, 2, 5))
     weights = rng.uniform(0.5, 2, 2 if isinstance(term, Norms) else 5)
     (here, derivative), (there, _) = (term.proximal(point, step, weights) for point in (p, p + 1e-8 * move))
-    assert (there - here) / 1e-8 == pytest.approx(derivative.times(move), abs=1e-5)
+    _, u, group, sign, _ = derivative
+    ranked = 0 if u is None else sign * u * np.bincount(group, u * move)[group]
+    assert (there - here) / 1e-8 == pytest.approx(derivative.diagonal * move + ranked, abs=1e-5)

@@ -229,7 +229,7 @@ class Composite:
     @cached_property
     def is_piecewise(self) -> bool:
         """Whether it is a quadratic or a linear program."""
-        return all(isinstance(part.term, Piecewise) for part in self.parts)
+        return all(isinstance(part.term, Piecewise) for part in (self.fit, *self.others))
 
     @cached_property
     def has_linear_part(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from novikov_opt.composite.form import Composite, Point
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.engines.reduction import Reduction
 from novikov_opt.numerics.arrays import Array, squared_norms, stacked
@@ -14,7 +15,7 @@ _FIRST_CAP = 1e4  # times 1/max‖x‖², the first stand-in for a hard margin's
 _BURST, _MOST_PASSES_A_BURST = 3e7, 100  # values of X that one call goes through, which takes about 0.1 s
 
 # One line of a table has all that a visit needs, as visits are in random order. These are its columns.
-TARGET, LOW, HIGH, CURVATURE, NORM, ALPHA = range(6)
+TARGET, LOW, HIGH, CURVATURE, NORM, ALPHA, SHIFTS = range(7)  # SHIFTS is 1 if a row takes the intercept
 
 # What one call leaves for the next, so that it makes no difference where the calls end.
 _STATE = np.dtype(
@@ -27,19 +28,26 @@ _STATE = np.dtype(
 
 
 def coordinate_descent(reduction: Reduction, request: Request, passes: int) -> Iterator[Step]:
-    """For a diagonal quadratic penalty, with at most the work of this many `passes` over the data."""
+    """For piecewise terms beside a ridge, with at most the work of this many `passes` over the rows.
+
+    Every other term is more rows, and so is a sum of squares.
+    """
     composite, intercept = reduction.composite, reduction.has_intercept
-    X, scale = (
-        sparse.csr_array(composite.live_rows()),
-        composite.diagonal**-0.5,
-    )  # in a = scale·w, it is ½‖w‖²
+    operators = [composite.live_rows(), *(block.A for block in composite.others)]
+    copies = [len(part.pieces.target) // len(part.weights) for part in reduction.parts]
+    blocks = [sparse.csr_array(A) for A, count in zip(operators, copies, strict=True) for _ in range(count)]
+    R, scale = composite.quadratic.R, composite.diagonal**-0.5  # in a = scale·w, the ridge is ½‖w‖²
+    X, squares = (
+        stacked(blocks if R is None else [*blocks, sparse.csr_array(R)]),
+        0 if R is None else R.shape[0],
+    )
     if np.any(scale != 1):
         X = sparse.csr_array((X.data * scale[X.indices], X.indices, X.indptr), X.shape)
-    X = stacked([X] * reduction.copies)
     norms, count, visits, reported = squared_norms(X), X.shape[0], 0, 0
+    data = reduction.count  # the rows that take the intercept
     # Under a small C the imbalance is small too, and must still move the intercept.
     price = np.inf if composite.fit.term.is_constraint else composite.fit.weights.mean() / reduction.unit
-    stiffness = intercept * (max(0.02 * norms.mean(), 0.3 / (price * count**0.5)) or 1.0)
+    stiffness = intercept * (max(0.02 * norms[:data].mean(), 0.3 / (price * data**0.5)) or 1.0)
     burst = (
         count
         if request.stepping
@@ -47,10 +55,21 @@ def coordinate_descent(reduction: Reduction, request: Request, passes: int) -> I
     )
     for program in reduction.boxes(_FIRST_CAP / (norms.max() or 1.0)):
         alpha = reduction.start_alpha(program, request.start)
-        alpha, w = (np.zeros(count), np.zeros(X.shape[1])) if alpha is None else (alpha, alpha @ X)
-        table = np.column_stack([program.target, program.low, program.high, program.curvature, norms, alpha])
-        alpha, order, state, goal = table[:, ALPHA], np.arange(count), np.zeros(1, _STATE), 0.7 * request.tol
-        state["imbalance"] = alpha.sum() - reduction.groups[1].sum()
+        alpha, w = (
+            (np.zeros(count), np.zeros(X.shape[1]))
+            if alpha is None
+            else (alpha := np.pad(alpha, (0, squares)), alpha @ X)
+        )
+        pieces = np.column_stack([program.target, program.low, program.high, program.curvature])
+        pieces = np.vstack([pieces, np.tile([0, -np.inf, np.inf, 1], (squares, 1))])
+        table = np.column_stack([pieces, norms, alpha, np.arange(count) < data])
+        alpha, order, state, goal = (
+            table[: len(program), ALPHA],
+            np.arange(count),
+            np.zeros(1, _STATE),
+            0.7 * request.tol,
+        )
+        state["imbalance"] = alpha[:data].sum() - reduction.groups[1].sum()
         for name, value in {
             "violation": np.inf,
             "gap": 1,
@@ -64,7 +83,7 @@ def coordinate_descent(reduction: Reduction, request: Request, passes: int) -> I
             done = _sweeps(X.data, X.indices, X.indptr, table, w, order, state, stiffness, goal, until)
             visits, point = int(state["visits"][0]), reduction.point(None, alpha)
             progress = None if done else float(np.log(state["gap"][0] + 1e-99) / np.log(goal))
-            point = point._replace(coef=reduction.unit * scale * w)
+            point = _at_corners(composite, point._replace(coef=reduction.unit * scale * w))
             yield Step(point, visits // count - reported, progress, (visits - before) / count)
             reported = visits // count
             if done:
@@ -73,6 +92,16 @@ def coordinate_descent(reduction: Reduction, request: Request, passes: int) -> I
                     break
         else:
             return
+
+
+def _at_corners(composite: Composite, point: Point) -> Point:
+    """A coefficient whose own term has its multiplier inside the box is put exactly at that term's corner."""
+    assert point.coef is not None and point.duals is not None
+    for block, own in zip(composite.blocks, point.duals[1:], strict=True):
+        if own is not None and block.picks is not None and block.term.has_corner_at_zero:
+            held = (block.pieces.low < own) & (own < block.pieces.high)
+            point.coef[block.picks[held]] = (block.A.data * block.target)[held] + 0.0
+    return point
 
 
 @compiled
@@ -116,25 +145,39 @@ def _sweeps(
         for k in range(active):
             j, ahead = order[k], order[min(k + 3, active - 1)]
             prefetch(
-                table, 6 * ahead + HIGH
+                table, 7 * ahead + HIGH
             )  # in random order, most of the time would go in waiting for rows
             for line in range(8):
                 prefetch(values, starts[ahead] + 8 * line)
                 prefetch(columns, starts[ahead] + 8 * line)
             low, high, curvature, alpha = table[j, LOW], table[j, HIGH], table[j, CURVATURE], table[j, ALPHA]
-            slope = table[j, TARGET] - score(j) - intercept - stiffness * imbalance - curvature * alpha
+            shifts = table[j, SHIFTS]
+            slope = (
+                table[j, TARGET] - score(j) - shifts * (intercept + stiffness * imbalance) - curvature * alpha
+            )
             if (alpha == low and slope < -firm) or (alpha == high and slope > firm):
                 continue  # shrinking: the row leaves the active set
             order[k], order[kept] = order[kept], j
             kept += 1
-            moved = min(max(alpha + slope / (table[j, NORM] + stiffness + curvature + 1e-300), low), high)
+            moved = min(
+                max(alpha + slope / (table[j, NORM] + shifts * stiffness + curvature + 1e-300), low), high
+            )
             if moved != alpha:
                 add(j, moved - alpha)
-                gap += slope * ((high if slope > 0 else low) - alpha)
-                imbalance, table[j, ALPHA] = imbalance + moved - alpha, moved
+                room = (high if slope > 0 else low) - alpha
+                gap += slope * (
+                    room
+                    if shifts
+                    else moved - alpha
+                    if curvature
+                    else min(abs(room), abs(alpha) + abs(moved)) * np.sign(slope)
+                )
+                imbalance, table[j, ALPHA] = imbalance + shifts * (moved - alpha), moved
                 top, up = (slope, j) if slope > top else (top, up)
                 bottom, down = (slope, j) if slope < bottom else (bottom, down)
-        if top > 0 > bottom:  # two nearly equal rows trade weight very slowly, unless they move together
+        if (
+            top > 0 > bottom and table[up, SHIFTS] == table[down, SHIFTS]
+        ):  # two nearly equal rows trade weight very slowly, unless they move together
             rising, falling = table[up], table[down]
             before, trial = score(up) - score(down), abs(rising[ALPHA]) + abs(falling[ALPHA]) + 1e-300
             add(up, trial)

@@ -12,7 +12,8 @@ from novikov_opt.kernels.blocks import matrix_of, symmetric_product
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.terms.losses import SmoothLoss
 
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_PRODUCTS = 100, 500
+_ACCURACY = 0.1  # of a step
 _FLAT_ROW = 1e-3  # a row with less than this share of the largest √D counts as having that
 _INTERCEPT = 10.0  # times the mean K(x, x): in a step, the intercept is a constant added to the kernel
 
@@ -41,11 +42,12 @@ def kernel_newton(composite: Composite, request: Request, cache: float) -> Itera
         share = np.linalg.norm(residual / np.maximum(root, _FLAT_ROW * root.max())) / (
             np.linalg.norm(rhs) or 1.0
         )
-        y = conjugate_gradients(
+        y, _ = conjugate_gradients(
             lambda y: y + root * (times(root * y) + constant * (root @ y)),
             rhs,
-            np.ones(len(rhs)),
-            float(share),
+            np.copy,
+            _ACCURACY * min(1.0, float(share)),
+            _MOST_PRODUCTS,
         )
         move, rise = residual - root * y, constant * (alpha.sum() - root @ y)
         shift = times(move)

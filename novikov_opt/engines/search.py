@@ -1,35 +1,48 @@
 """A Newton step's direction without a factor, and its length."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.deadline import in_time
 
-_MOST_PRODUCTS = 500
-_ACCURACY = 0.03  # of a direction, as a share of the right-hand side
 _FLAT = 0.1  # a slope of this share of the first ends a line search
+
+Map: TypeAlias = Callable[[Array], Array]
 
 
 def conjugate_gradients(
-    times: Callable[[Array], Array], rhs: Array, diagonal: Array, tighter: float = 1.0
-) -> Array:
-    """Nearly the x with times(x) = rhs, for a positive definite map with about this diagonal."""
-    from scipy.sparse.linalg import LinearOperator, cg
+    times: Map, rhs: Array, precondition: Map, accuracy: float, limit: int
+) -> tuple[Array, int]:
+    """Nearly the x with times(x) = rhs, for a positive definite map, and the number of products that it took.
 
-    scale, clock = diagonal**-0.5, in_time(range(_MOST_PRODUCTS + 2))
-    operator = LinearOperator((len(rhs), len(rhs)), lambda x: scale * times(scale * x), dtype=float)
-    options = {
-        "rtol": _ACCURACY * min(1.0, tighter),
-        "maxiter": _MOST_PRODUCTS,
-        "callback": lambda _: next(clock),
-    }
-    return scale * cg(operator, scale * rhs, **options)[0]
+    It ends when the residual, in the preconditioner's norm, is the share `accuracy` of both the first residual
+    and x in the map's norm. If the map exceeds the preconditioner, that bounds the relative error of x.
+    """
+    x, residual, direction = np.zeros(len(rhs)), rhs.copy(), precondition(rhs)
+    left = first = float(residual @ direction)
+    gained = 0.0
+    for count in in_time(range(limit)):
+        if (
+            left <= accuracy**2 * min(first, gained)
+            or not (bend := float(direction @ (image := times(direction)))) > 0
+        ):
+            return x, count
+        x += left / bend * direction
+        residual -= left / bend * image
+        gained, before = gained + left**2 / bend, left
+        left = float(residual @ (eased := precondition(residual)))
+        direction = eased + left / before * direction
+    return x, limit
 
 
 def line_search(slope: Callable[[float], float], initial: float) -> float:
-    """A length at which a convex function's slope has all but vanished, by doubling and then by secants."""
+    """A length at which a convex function's slope has all but vanished, by doubling and then by secants.
+
+    It is the last length at which the slope is taken.
+    """
     (low, at_low), (high, at_high) = (0.0, initial), (1.0, slope(1.0))
     while at_high < _FLAT * initial and high < 1e3:
         low, at_low, high, at_high = high, at_high, 2 * high, slope(2 * high)

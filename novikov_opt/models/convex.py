@@ -198,7 +198,8 @@ class Convex(RoundingModel[F]):
 
     def assess(self, candidate: Candidate, precise: bool = False) -> Bounds:
         composite, point = self.composite, self.point(candidate)
-        polish = candidate.intercept is None or bool(candidate.claim) or candidate.progress is not None
+        is_solvers = bool(candidate.claim) or candidate.progress is not None or candidate.provisional
+        polish = candidate.intercept is None or is_solvers
         lower, upper = bounds(
             composite, point, precise=precise, polish=polish, final=candidate.progress is None
         )
@@ -282,6 +283,10 @@ class Convex(RoundingModel[F]):
     def dual(self, form: str = "auto") -> "Dual[F]":
         """The dual, as a model. `form` is "gram", "factored", or "auto" for the one that suits the shape."""
         return Dual(self, form)
+
+    def no_cvxpy_form(self) -> str | None:
+        is_written = all(part.term.has_cvxpy_form for part in self.composite.parts)
+        return None if is_written else "a penalty is given only by its proximal map"
 
     def formulate(self) -> Form[Candidate]:
         moved = isinstance(self.space, FeatureSpace) and self.space.is_moved
@@ -379,7 +384,11 @@ class Dual(RoundingModel[F]):
         return self.primal.text.dual(self.form == "gram")
 
     def no_cvxpy_form(self) -> str | None:
-        return None if self.provable else "with your own terms, only the primal has a closed form"
+        return (
+            self.primal.no_cvxpy_form()
+            if self.provable
+            else "with your own terms, only the primal has a closed form"
+        )
 
     def formulate(self) -> Form[Candidate]:
         problem, read = dual_form(self.primal.composite, self.form == "gram")

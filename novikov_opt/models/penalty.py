@@ -12,6 +12,7 @@ from novikov_opt.numerics.arrays import Array
 from novikov_opt.terms.norms import MatrixForm, Norms
 from novikov_opt.terms.penalties import CustomPenalty, NormPenalty, Penalty, Quadratic, SquaredPenalty
 from novikov_opt.terms.piecewise import ABSOLUTE, HALF_SQUARE
+from novikov_opt.terms.proximable import Proximable, ProximalPenalty
 
 
 class Parts(NamedTuple):
@@ -36,6 +37,11 @@ def parts_of(penalty: Penalty | None, data: Dataset) -> Parts:
                 blocks.append(Square(HALF_SQUARE, np.ones(D.shape[0]), weight**0.5 * D))
         elif isinstance(term, NormPenalty):
             blocks += _norms(term, weight, data)
+        elif isinstance(term, ProximalPenalty):
+            term.require_consistent(size)
+            blocks.append(
+                Block(Proximable(term), np.full(size, weight), sparse.eye_array(size, format="csr"))
+            )
         elif not isinstance(term, CustomPenalty):
             raise TypeError(f"{term!r} is no penalty; for your own, use CustomPenalty(function)")
         elif isinstance(own := read_penalty(term.function, term.name, weight, size), Block):

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg.blas import dgemm, dtrsm, dtrsv, sgemm, strsm, strsv
-from scipy.linalg.lapack import dpotrf, spotrf
+from scipy.linalg.lapack import dpbtrf, dpbtrs, dpotrf, spotrf
 
 from novikov_opt.numerics.arrays import EPS, Array, Matrix, dense
 from novikov_opt.numerics.deadline import in_time
@@ -18,6 +18,7 @@ Solve: TypeAlias = Callable[[Array], Array]
 
 LARGEST = 10_000  # the side of a dense matrix that is factored at each step
 _PIECE = 2e10  # multiplications, which take some tenths of a second; longer work is cut up
+_MOST_BANDS = 16  # above the diagonal
 _PANEL = 384  # columns of a large Cholesky factor that are found at a time
 
 
@@ -34,9 +35,21 @@ def factor(M: Matrix) -> Solve:
 
         diagonal = M.diagonal()
         raised = M + sparse.diags_array(np.where(diagonal > 0, 4 * EPS * diagonal, 1.0))
+        if (bands := _bands(raised)) is not None:
+            U, failed = dpbtrf(bands)
+            if not failed:
+                return lambda r: dpbtrs(U, r)[0]
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
         return splu(sparse.csc_array(raised), **options).solve
     return inverse_from(_cholesky(M))
+
+
+def _bands(M: Matrix) -> Array | None:
+    """The upper diagonals of a symmetric matrix as LAPACK takes them, if they are few."""
+    entries = sparse.coo_array(M)
+    if (width := int((entries.col - entries.row).max(initial=0))) > _MOST_BANDS:
+        return None
+    return np.array([np.pad(M.diagonal(k), (k, 0)) for k in range(width, -1, -1)])
 
 
 def whitened(X: Matrix, M: Array) -> Matrix:

@@ -36,10 +36,12 @@ def product(M: Matrix, v: Array, precise: bool = False) -> Rounded:
         return Rounded(M @ v, roundoff(longest_row(M)) * (abs(M) @ np.abs(v)))
     M = sparse.csr_array(M) if sparse.issparse(M) else M
     value, error = np.zeros((2, M.shape[0]))
-    height = max(1, _AT_ONCE // max(1, longest_row(M)))
-    for start in range(0, M.shape[0], height):
-        rows = slice(start, start + height)
+    lengths = np.diff(M.indptr) if sparse.issparse(M) else np.full(len(M), M.shape[1])
+    order, start = np.argsort(-lengths, kind="stable"), 0  # a piece is padded to its longest row
+    while start < len(order) and lengths[order[start]]:
+        rows = order[start : start + max(1, _AT_ONCE // lengths[order[start]])]
         value[rows], error[rows] = _sums(np.hstack(_two_product(*_factors(M[rows], v))))
+        start += len(rows)
     return Rounded(value, error)
 
 

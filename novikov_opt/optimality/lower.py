@@ -23,6 +23,10 @@ from novikov_opt.terms.piecewise import Pieces, Piecewise
 _FEW_COLUMNS = 1000  # up to here, a precise bound moves the multipliers and does not scale them
 _NEARLY_ZERO = 1e-4  # an imbalance above which no proof that it can be zero is tried,
 _QUICK_PROOF = 1e5  # and the work of a check, past which the imbalance must be a thousand times less
+_TINY, _WORTH_A_TRY = (
+    50,
+    0.01,
+)  # among constraints alone: features for any imbalance, and the imbalance for more
 _NO_LOSS = Pieces(0.0, 0.0)
 
 
@@ -42,7 +46,7 @@ def lower_bound(composite: Composite, point: Point, precise: bool) -> tuple[Witn
         gain, doubt = _gain(composite, duals, precise)
         value = gain - doubt - (1 + roundoff(0)) * space.norm_of_load(alpha, image, precise) ** 2 / 2
         witness = Witness(
-            value, Point(alpha.value, None, (duals[0].value,)), estimate=gain - sum(image.square) / 4
+            value, Point(alpha.value, None, (duals[0].value,)), estimate=gain - image.square[0] / 2
         )
     else:
         witness = _among_features(composite, space, duals, point.coef, precise)
@@ -192,8 +196,9 @@ def bound_without_ridge(
     else:
         rhs = np.append(np.zeros(space.size), cost)
         limit = _NEARLY_ZERO if space.work() < _QUICK_PROOF else _NEARLY_ZERO / 1000
-        is_small = composite.fit.term is _NO_LOSS  # then the data take no part, and a try costs little
-        near = is_small or _imbalance(composite, space, given, np.arange(space.size), rhs) <= limit
+        if composite.fit.term is _NO_LOSS:  # the data take no part, and a try costs little
+            limit = np.inf if space.size <= _TINY else _WORTH_A_TRY
+        near = _imbalance(composite, space, given, np.arange(space.size), rhs) <= limit
     if not near:
         return NO_LOWER
     basis = space.basis()

@@ -1,6 +1,6 @@
 """Solvers. Give `solve` a name, or one of these objects to set its options."""
 
-from novikov_opt.solvers.families import SMO, Coordinate, Newton
+from novikov_opt.solvers.families import SMO, Coordinate, Newton, Proximal, SmoothNewton
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.methods.enumeration import Exact
 from novikov_opt.solvers.methods.farthest_pair import FarthestPair
@@ -27,6 +27,8 @@ __all__ = [
     "Hull",
     "Newton",
     "Perceptron",
+    "Proximal",
+    "SmoothNewton",
     "Solver",
     "SolverError",
     "available",

@@ -60,15 +60,13 @@ class Newton(_Family):
 
 @dataclass(frozen=True)
 class SmoothNewton(_Family):
-    """Newton steps on a smooth loss, with a kernel or under a positive definite quadratic penalty."""
+    """Newton steps on a smooth loss, with a kernel or under quadratic penalties and L1."""
 
     name = "smooth-newton"
 
     def _refusal(self, shape: Shape) -> str | None:
-        needs = (
-            "it needs a smooth loss, and a kernel or a positive definite quadratic penalty with no constraint"
-        )
-        return None if shape.smooth or shape.smooth_kernel else needs if shape.factorable else _TOO_LARGE
+        needs = "it needs a smooth loss under quadratic penalties and L1 alone, or the logistic loss with a kernel"
+        return None if shape.smooth or shape.smooth_kernel else needs
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ class Coordinate(_Family):
         needs = (
             "it takes no kernel"
             if shape.kernel
-            else "it needs a diagonal quadratic penalty, no constraint and no ρ"
+            else "it needs a ridge on every feature, no other term on the intercept, and no ρ"
         )
         return _not_piecewise(shape) or (None if shape.diagonal and shape.has_targets else needs)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from novikov_opt.composite.form import Composite, Point
 from novikov_opt.composite.spaces import KernelSpace
-from novikov_opt.engines import linear
+from novikov_opt.engines import linear, smooth
 from novikov_opt.engines.bands import MOST_PIVOTED, WIDE
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
@@ -40,6 +40,10 @@ LEAST_FOR_GRAM = 72  # rows, under which the interior-point method gains nothing
 MOST_FOR_QR = 3000, 5e7  # features and values
 MOST_FOR_CLARABEL = 2000  # rows, up to which it is worth a try after a tuned route has fallen short
 PASSES_PER_FACTOR = 5000  # in multiplications, past which conjugate gradients are tried first
+PASSES_WITH_TERMS, FEW_CONSTRAINTS = (
+    300,
+    20,
+)  # of coordinate descent under other terms, before `proximal` takes over
 ALL_PASSES = 20_000  # of coordinate descent, where nothing else can take over
 
 
@@ -67,9 +71,14 @@ class Shape:
 
     @property
     def diagonal(self) -> bool:
-        """Whether the penalty is a ridge, with any weights, and there is at most one free variable."""
+        """Whether a ridge holds every coefficient, and the only free variable is the data's intercept."""
         composite = self.composite
-        return self.linear and composite.is_plain and not composite.blocks and len(composite.cost) < 2
+        has_intercept = len(composite.cost) < 2 and composite.has_plain_levels
+        return self.linear and composite.quadratic.has_ridge and composite.tilt is None and has_intercept
+
+    @property
+    def ridge_alone(self) -> bool:
+        return self.diagonal and not self.composite.blocks
 
     @property
     def as_kernel(self) -> bool:
@@ -82,14 +91,8 @@ class Shape:
 
     @property
     def smooth(self) -> bool:
-        composite = self.composite
-        is_linear = not isinstance(composite.space, KernelSpace)
-        return (
-            isinstance(composite.fit.term, SmoothLoss)
-            and is_linear
-            and composite.is_plain
-            and self.factorable
-        )
+        """Whether it is linear, with a smooth loss under quadratic penalties and L1 alone."""
+        return not isinstance(self.composite.space, KernelSpace) and smooth.takes(self.composite)
 
     @property
     def proximal(self) -> bool:
@@ -119,6 +122,12 @@ class Shape:
         X, fit = self.composite.space.data.X, self.composite.fit
         if not (self.diagonal and self.has_targets):
             return 0
+        if self.composite.blocks:  # many constraints, or differences under a norm, slow it down
+            is_slow = any(
+                len(b.weights) > FEW_CONSTRAINTS and (b.term.is_constraint or b.picks is None)
+                for b in self.composite.others
+            )
+            return 0 if is_slow or not self.factors_are_dear else PASSES_WITH_TERMS
         if not (self.factorable and sparse.issparse(X)):
             return 0 if self.factorable else ALL_PASSES
         if X.nnz < 3e4 and min(X.shape) <= 400:  # Newton's method takes no time at all
@@ -132,8 +141,12 @@ class Shape:
         return 2 * newtons_time if 30 * hardness < newtons_time else newtons_time // 5
 
     @property
-    def is_tuned(self) -> bool:
-        return self.newton or self.as_kernel or self.smooth or self.passes > 0
+    def suits_clarabel(self) -> bool:
+        """Whether no tuned route is sure of it, or it is small and has terms that may have troubled one."""
+        composite, is_small = self.composite, self.rows <= MOST_FOR_CLARABEL
+        is_sure = self.newton or self.as_kernel or self.passes > 0
+        is_troubled = (self.linear and not self.gram and is_small) or composite.tilt is not None
+        return (is_troubled or not is_sure) and all(part.term.has_cvxpy_form for part in composite.parts)
 
 
 def _coordinate_trial(job: Job) -> Iterator[Candidate]:
@@ -177,11 +190,16 @@ ROUTES = (
         lambda s: s.kernel or (s.as_kernel and not s.newton),
     ),
     Route("kernel-newton", Engine("smooth-newton", tuned.by_kernel_newton), lambda s: s.smooth_kernel),
+    Route(
+        "smooth-newton",
+        Engine("smooth-newton", tuned.by_smooth_newton),
+        lambda s: s.smooth,
+    ),
     # Any linear model with known terms. Interior-point steps are surer, where they apply and are cheap.
     Route(
         "proximal",
         Engine("proximal", tuned.by_proximal_multipliers),
-        lambda s: s.proximal and not s.diagonal and (s.factors_are_dear or not (s.newton or s.smooth)),
+        lambda s: s.proximal and not s.ridge_alone and (s.factors_are_dear or not s.newton),
     ),
     Route(
         "interior-gram",
@@ -194,16 +212,11 @@ ROUTES = (
         among_features(linear.interior_by_qr),
         lambda s: s.newton and s.features < MOST_FOR_QR[0] and s.rows * s.features < MOST_FOR_QR[1],
     ),
-    Route("damped-newton", Engine("smooth-newton", tuned.by_damped_newton), lambda s: s.smooth),
     # Whatever is left.
     Route(
         "clarabel",
         CVXPY(),
-        lambda s: (
-            not s.is_tuned
-            or (s.linear and not s.gram and s.rows <= MOST_FOR_CLARABEL)
-            or s.composite.tilt is not None
-        ),
+        lambda s: s.suits_clarabel,
     ),
     Route(
         "inliers",

@@ -136,11 +136,12 @@ class SquaredError(ResidualLoss):
 class SmoothLoss(Loss):
     """A loss of the margin with two derivatives, which Newton's method takes."""
 
+    is_smooth = True
     formula = "ℓ(m)"
     dual_formula = "−ℓ*(−s)"
 
     @abstractmethod
-    def derivatives(self, margins: Array) -> tuple[Array, Array]:
+    def derivatives(self, v: Array) -> tuple[Array, Array]:
         """−ℓ′ and ℓ″ at each margin."""
 
     def require_consistent(self) -> None:
@@ -164,12 +165,12 @@ class Logistic(SmoothLoss):
     dual_formula = "−s ln s − (1 − s) ln(1 − s)"
 
     def value(self, v: Array) -> Array:
-        return np.logaddexp(0, -v)
+        return np.log1p(np.exp(-np.abs(v))) - np.minimum(v, 0)
 
-    def derivatives(self, margins: Array) -> tuple[Array, Array]:
-        from scipy.special import expit
-
-        return expit(-margins), expit(-margins) * expit(margins)
+    def derivatives(self, v: Array) -> tuple[Array, Array]:
+        odds = np.exp(-np.abs(v))  # of the less likely class
+        likelier = 1 / (1 + odds)
+        return np.where(v > 0, odds * likelier, likelier), odds * likelier**2
 
     def expression(self, v: "Expression") -> "Expression":
         import cvxpy as cp

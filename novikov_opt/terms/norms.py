@@ -19,6 +19,7 @@ class Norms(Term):
     """Σₖ wₖ‖vₖ‖, where `group` gives the k of each entry, in order. Its multipliers have ‖λₖ‖ ≤ wₖ."""
 
     group: Array
+    has_corner_at_zero = True
 
     def norms(self, v: Array) -> Array:
         return np.sqrt(np.bincount(self.group, v**2))
@@ -74,13 +75,33 @@ class Norms(Term):
         return self
 
 
+class _Supercoercive(Term):
+    """A term that outgrows every linear function, so that any multipliers are in its dual's domain."""
+
+    def project(self, multipliers: Array, weights: Array) -> Array:
+        return multipliers
+
+    def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
+        return ZERO.box(multipliers, weights)
+
+    def gauge(self, sizes: Array, weights: Array) -> float:
+        return 0.0
+
+    def recession(self) -> Term:
+        return ZERO
+
+
 @dataclass(frozen=True)
-class Ball(Term):
+class Ball(_Supercoercive):
     """The constraint ‖v‖ₚ ≤ radius, for p = 1 or 2. Its dual value is −radius·‖λ‖ in the dual norm."""
 
     p: int
     radius: float
     is_constraint = True
+
+    @property
+    def has_corner_at_zero(self) -> bool:  # type: ignore[override]
+        return self.p == 1
 
     def norm(self, v: Array) -> float:
         """‖v‖ₚ, rounded up."""
@@ -112,15 +133,6 @@ class Ball(Term):
     def evened(self, step: Array) -> Array:
         return np.full(len(step), np.exp(np.log(step).mean()))
 
-    def project(self, multipliers: Array, weights: Array) -> Array:
-        return multipliers
-
-    def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
-        return ZERO.box(multipliers, weights)
-
-    def gauge(self, sizes: Array, weights: Array) -> float:
-        return 0.0
-
     def primal_form(self, v: "Expression", weights: Array) -> Written:
         import cvxpy as cp
 
@@ -132,12 +144,9 @@ class Ball(Term):
 
         return Written(-self.radius * cp.norm(multipliers, "inf" if self.p == 1 else 2), [])
 
-    def recession(self) -> Term:
-        return ZERO
-
 
 @dataclass(frozen=True, eq=False)
-class MatrixForm(Term):
+class MatrixForm(_Supercoercive):
     """½w·aᵀMa, as a function of v = Ma for a semidefinite M. Its dual value is −λᵀMλ/(2w)."""
 
     M: Array
@@ -159,15 +168,3 @@ class MatrixForm(Term):
 
     def dual_total(self, multipliers: Rounded, weights: Array) -> float:
         return -self.half_square(multipliers) / float(weights[0])
-
-    def project(self, multipliers: Array, weights: Array) -> Array:
-        return multipliers
-
-    def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
-        return ZERO.box(multipliers, weights)
-
-    def gauge(self, sizes: Array, weights: Array) -> float:
-        return 0.0
-
-    def recession(self) -> Term:
-        return ZERO

@@ -96,6 +96,14 @@ class Piecewise(Separable):
         return not self.curvature and self.upper - self.lower == np.inf
 
     @property
+    def is_smooth(self) -> bool:  # type: ignore[override]
+        return self.curvature > 0
+
+    @property
+    def has_corner_at_zero(self) -> bool:  # type: ignore[override]
+        return not (self.curvature or self.corner or self.tube)
+
+    @property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest v that a constraint allows."""
         return (
@@ -103,10 +111,18 @@ class Piecewise(Separable):
             self.corner + self.tube if self.lower == -np.inf else np.inf,
         )
 
-    def value(self, v: Array) -> Array:
+    def _shortfall(self, v: Array) -> Array:
+        """How far v is from the corner, beyond the tube."""
         shortfall = self.corner - v
-        if self.tube:
-            shortfall = np.sign(shortfall) * np.maximum(np.abs(shortfall) - self.tube, 0)
+        return np.sign(shortfall) * np.maximum(np.abs(shortfall) - self.tube, 0) if self.tube else shortfall
+
+    def derivatives(self, v: Array) -> tuple[Array, Array]:
+        free = self._shortfall(v) / self.curvature
+        slopes = np.clip(free, self.lower, self.upper)
+        return slopes, ((slopes == free) & ((free != 0) | (not self.tube))) / self.curvature
+
+    def value(self, v: Array) -> Array:
+        shortfall = self._shortfall(v)
         if self.curvature:
             slopes = np.clip(shortfall / self.curvature, self.lower, self.upper)
             return slopes * (shortfall - self.curvature / 2 * slopes)

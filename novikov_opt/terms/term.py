@@ -5,6 +5,7 @@ domain of ψ give a plane that lies under h, and that is where every lower bound
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -24,24 +25,30 @@ class Written(NamedTuple):
 
 
 class Derivative(NamedTuple):
-    """A symmetric matrix: diag(`diagonal`) + sign·Σₖ uₖuₖᵀ, where uₖ is `u` on the entries of `group` k."""
+    """A symmetric matrix: diag(`diagonal`) + sign·Σₖ uₖuₖᵀ + `rest`, where uₖ is `u` on the entries of `group` k."""
 
     diagonal: Array
     u: Array | None = None
     group: Array | None = None
     sign: float = 1.0
+    rest: Callable[[Array], Array] | None = None
 
-    def times(self, v: Array) -> Array:
-        if self.u is None or self.group is None:
-            return self.diagonal * v
-        return self.diagonal * v + self.sign * self.u * np.bincount(self.group, self.u * v)[self.group]
+    def scaled(self, step: Array) -> "Derivative":
+        """Times the steps, which are equal wherever it ties entries together."""
+        diagonal, u, group, sign, rest = self
+        u = None if u is None else np.sqrt(step) * u
+        return Derivative(step * diagonal, u, group, sign, rest and (lambda v: step * rest(v)))
 
 
 class Term(ABC):
     """A loss, a norm or a constraint."""
 
     has_dual = True  # whether ψ is known; of a user's CVXPY expression it is not
+    has_cvxpy_form = True
     is_constraint = False  # whether h is 0 on a set and ∞ outside it
+    is_smooth = False  # whether it has `derivatives`
+    has_corner_at_zero = False  # whether it can hold single entries at exactly zero
+    splits = True  # whether it can be taken `on` some of its entries
 
     @abstractmethod
     def total(self, v: Rounded, weights: Array) -> float:
@@ -61,6 +68,10 @@ class Term(ABC):
 
     def project(self, multipliers: Array, weights: Array) -> Array:
         """The nearest point in the domain of ψ."""
+        raise NotImplementedError
+
+    def derivatives(self, v: Array) -> tuple[Array, Array]:
+        """Of a smooth term Σⱼ wⱼ ℓ(vⱼ): −ℓ′ and ℓ″ at each entry."""
         raise NotImplementedError
 
     def proximal(self, p: Array, step: Array, weights: Array) -> tuple[Array, Derivative]:

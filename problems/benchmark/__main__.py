@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
 
+import cross
 from races import Races, scaling
 from sets import Made, Real
 from threadpoolctl import threadpool_info
@@ -39,6 +40,7 @@ PACKAGES = [
     "scikit-learn",
     "scikit-learn-intelex",
     "rehline",
+    "skglm",
     "cvxpy",
     "clarabel",
     "osqp",
@@ -46,7 +48,9 @@ PACKAGES = [
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, help="a folder of real sets, laid out as docs/benchmarks.md says")
-parser.add_argument("--only", nargs="+", choices=[*RACES, "scaling"], default=[*RACES, "scaling"])
+parser.add_argument(
+    "--only", nargs="+", choices=[*RACES, "cross", "scaling"], default=[*RACES, "cross", "scaling"]
+)
 parser.add_argument("--limit", type=float, default=10, help="seconds for one run of a peer")
 parser.add_argument("--toy", action="store_true", help="tiny inputs, to see that it runs")
 options = parser.parse_args()
@@ -77,6 +81,9 @@ with Worker() as worker:
             print(f"| {name} | {times} | {theirs / ours:.1f} |", flush=True)
         if len(ratios) > 2 and race != races.variants:
             print(f"| **Geometric mean** | | | | **{geometric_mean(ratios):.1f}** |")
+
+if "cross" in options.only:
+    cross.report(races.sets, options.toy)
 
 if "scaling" in options.only:
     print("\n### Time and memory on large inputs\n")

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from statistics import median
@@ -108,27 +109,57 @@ def linear_peers(X, y):
     )
 
 
-LIBLINEAR_MODELS = {
-    "logistic": (no.Logistic(), no.Ridge()),
-    "logistic, L1": (no.Logistic(), no.L1()),
-    "squared hinge, L1": (no.SquaredHinge(), no.L1()),
-}
+def liblinear_peers(model):
+    """It takes the logistic loss and the squared hinge under a ridge or L1, and the hinge under a ridge."""
+    kinds = {no.Logistic(): "logistic", no.SquaredHinge(): "squared_hinge", no.Hinge(): "hinge"}
+    loss, penalty = kinds.get(model.loss), {"Ridge()": "l2", "L1()": "l1"}.get(repr(model.penalty))
+    if not (loss and penalty) or (loss, penalty) == ("hinge", "l1") or model.constraints or model.intercept:
+        return {}
+    rows, y = layouts(model.data.X)[""], model.data.y
 
-
-def liblinear_peers(kind, X, y):
-    def fit(tol):
+    def fit(dual, tol):
         from sklearn.linear_model import LogisticRegression
         from sklearn.svm import LinearSVC
 
-        options = {"tol": tol, "fit_intercept": False, "max_iter": 10**6, "random_state": 0}
-        if kind.startswith("logistic"):
-            peer = LogisticRegression(solver="liblinear", l1_ratio=float("L1" in kind), **options)
+        options = {"tol": tol, "dual": dual, "fit_intercept": False, "max_iter": 10**6, "random_state": 0}
+        if loss == "logistic":
+            peer = LogisticRegression(solver="liblinear", l1_ratio=float(penalty == "l1"), **options)
         else:
-            peer = LinearSVC(penalty="l1", dual=False, **options)
+            peer = LinearSVC(penalty=penalty, loss=loss, **options)
         return peer.fit(rows, y).coef_
 
-    rows = layouts(X)[""]
-    return {"LIBLINEAR": (fit, TOLERANCES[2:])}
+    forms = [False] if penalty == "l1" else [True] if loss == "hinge" else [False, True]
+    return {f"LIBLINEAR{', dual' * dual}": (partial(fit, dual), TOLERANCES) for dual in forms}
+
+
+def skglm_peers(model):
+    """It takes the logistic loss and least squares under L1, groups or a ridge."""
+    is_logistic, grouped = model.loss == no.Logistic(), isinstance(model.penalty, no.GroupLasso)
+    takes = grouped or model.penalty in (no.L1(), no.Ridge())
+    if not (find_spec("skglm") and takes and (is_logistic or model.loss == no.LeastSquares())):
+        return {}
+    X, signs, count = model.data.X, model.data.signs, len(model.data)
+    if model.constraints or model.intercept or (grouped and is_logistic and sparse.issparse(X)):
+        return {}
+    X, rate = layouts(X)[""], 1 / count / (1 if is_logistic else 2)
+    sizes = [0, *map(len, model.penalty.groups)] if grouped else [0]
+    groups = np.cumsum(sizes, dtype=np.int32), np.arange(X.shape[1], dtype=np.int32)
+
+    def fit(tol):
+        from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
+
+        options = {"tol": tol * rate, "fit_intercept": False, "max_iter": 1000}
+        if grouped:
+            loss = (datafits.LogisticGroup if is_logistic else datafits.QuadraticGroup)(*groups)
+            penalty = penalties.WeightedGroupL2(rate, np.ones(len(sizes) - 1), *groups)
+            solver = (solvers.GroupProxNewton if is_logistic else solvers.GroupBCD)(**options)
+        else:
+            loss = datafits.Logistic() if is_logistic else datafits.Quadratic()
+            penalty = penalties.L1_plus_L2(rate, float(model.penalty == no.L1()))
+            solver = (solvers.ProxNewton if is_logistic else solvers.AndersonCD)(**options)
+        return GeneralizedLinearEstimator(loss, penalty, solver).fit(X, signs).coef_
+
+    return {"skglm": (fit, (10, 3, *TOLERANCES))}
 
 
 def _measure(run, setting, seconds):
@@ -141,7 +172,7 @@ def _measure(run, setting, seconds):
 
 
 def _imports():
-    for name in ("cvxpy", "sklearn.svm", "sklearnex.svm", "rehline"):
+    for name in ("cvxpy", "sklearn.svm", "sklearnex.svm", "rehline", "skglm"):
         if find_spec(name.split(".")[0]):
             import_module(name)
 
@@ -160,6 +191,8 @@ def fastest(peers, model, optimum, worker, limit, seconds):
     for peer, (run, settings) in peers.items():
         for setting in settings:
             worker.call(_imports)
+            if peer == "skglm" and setting == settings[0]:  # it compiles on first use
+                worker.call(_measure, run, setting, None)
             try:  # one that is already far slower than the best is not waited for
                 answer, once = worker.call(_measure, run, setting, None, timeout=min(limit, 2 * best + 1))
             except TimeoutError:

@@ -115,10 +115,17 @@ class Races:
 
     def logistic(self):
         """Logistic loss and L1, with no intercept, as LIBLINEAR would penalise one"""
-        for name, X, y in [("spectra", *self.sets.spectra()), [*self.sets.linear()][-1]]:
-            for kind, (loss, penalty) in peers.LIBLINEAR_MODELS.items():
+        kinds = {
+            "logistic": (no.Logistic(), no.Ridge()),
+            "logistic, L1": (no.Logistic(), no.L1()),
+            "squared hinge, L1": (no.SquaredHinge(), no.L1()),
+        }
+        for name, X, y in self.sets.for_logistic():
+            for kind, (loss, penalty) in kinds.items():
                 build = partial(no.SVM, loss=loss, penalty=penalty, intercept=False)
-                yield self.against(f"{name}, {kind}", X, y, build, peers.liblinear_peers(kind, X, y))
+                model = build(no.Dataset(X, y))
+                rivals = peers.liblinear_peers(model) | peers.skglm_peers(model)
+                yield self.against(f"{name}, {kind}", X, y, build, rivals)
 
     def kernel_logistic(self):
         """RBF kernel with the logistic loss, on 3,000 rows"""

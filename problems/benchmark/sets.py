@@ -56,8 +56,17 @@ class Real:
             ),
         )
         yield "Strawberry", *self.standardised("ucr_Strawberry/Strawberry_TRAIN.tsv.xz", label=1)
+        yield "news20", *self.text()
+
+    def text(self):
         X, y = self.read("news20/news20.xz")
-        yield "news20", normalize(X), y <= 10
+        return normalize(X), y <= 10
+
+    def for_logistic(self):
+        yield "phoneme", *self.spectra()
+        yield "usps", *self.usps()
+        yield "a9a", *self.read("a9a/a9a.xz")
+        yield "news20", *self.text()
 
     def kernel(self):
         yield "spambase", *self.standardised("spambase/spambase.data.xz", label=-1), 10
@@ -87,6 +96,22 @@ class Made:
     def spectra(self):
         data = no.generate.planted_bands(max(60, int(1500 * self.size)), max(40, int(250 * self.size)))[0]
         return data.X, data.y
+
+    def text(self):
+        """Words whose frequencies follow Zipf's law."""
+        rows, words, rng = (
+            max(60, int(10_000 * self.size)),
+            max(300, int(30_000 * self.size)),
+            np.random.default_rng(0),
+        )
+        cells = np.repeat(np.arange(rows), 60), (words ** rng.random(60 * rows)).astype(int)
+        X = normalize(sparse.csr_array((np.ones(60 * rows), cells), (rows, words)))
+        scores = X @ rng.normal(size=words) + 0.3 * rng.normal(size=rows)
+        return X, scores > np.median(scores)
+
+    def for_logistic(self):
+        yield "spectra", *self.spectra()
+        yield "text", *self.text()
 
     def separable(self):
         X, y = self.digits()

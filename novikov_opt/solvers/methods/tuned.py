@@ -12,13 +12,13 @@ from novikov_opt.composite.spaces import FeatureSpace, KernelSpace
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.engines import linear
 from novikov_opt.engines.coordinate import coordinate_descent
-from novikov_opt.engines.damped_newton import damped_newton
 from novikov_opt.engines.kernel import conflict, decomposition
 from novikov_opt.engines.kernel_newton import kernel_newton
 from novikov_opt.engines.low_rank import low_rank_factor
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.engines.proximal import proximal_multipliers
 from novikov_opt.engines.reduction import Reduction
+from novikov_opt.engines.smooth import smooth_newton
 from novikov_opt.kernels.standard import Linear
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate, Report
@@ -95,9 +95,11 @@ class Engine(Solver):
 
 def spares_blas(family: str, model: Model) -> bool:
     """A kernel solve has threads of its own, and a linear one of middling size has products too small to share."""
-    if family not in ("newton", "proximal") or (primal := primal_of(model)) is None:
+    if family not in ("newton", "smooth-newton", "proximal") or (primal := primal_of(model)) is None:
         return family == "smo"
     X = primal.data.X
+    if family != "newton" and sparse.issparse(X) and X.nnz > 1e5:  # its products are on our own threads
+        return True
     return 64 <= X.shape[1] < 1000 and X.shape[0] >= 700 and (sparse.issparse(X) or X.size < 1e6)
 
 
@@ -111,8 +113,8 @@ def by_coordinates(job: Job, passes: int) -> Iterator[Candidate]:
     return job.candidates(coordinate_descent(job.reduction, job.request(job.start), passes))
 
 
-def by_damped_newton(job: Job) -> Iterator[Candidate]:
-    return job.candidates(damped_newton(job.composite, job.request(job.start)))
+def by_smooth_newton(job: Job) -> Iterator[Candidate]:
+    return job.candidates(smooth_newton(job.composite, job.request(job.start)))
 
 
 def by_proximal_multipliers(job: Job) -> Iterator[Candidate]:
