@@ -18,8 +18,8 @@ from novikov_opt.kernels.standard import (
 )
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import Dual
-from novikov_opt.models.convex import Dual as SVMDual
+from novikov_opt.models.composed import Dual
+from novikov_opt.models.composed import Dual as SVMDual
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.nu import NuSVM, OneClassSVM
 from novikov_opt.models.regression import Regression
@@ -63,8 +63,10 @@ from novikov_opt.terms.proximable import ProximalPenalty
 
 if TYPE_CHECKING:
     from novikov_opt import estimators as estimators
+    from novikov_opt.composite.reading.function import Function
     from novikov_opt.data.files import read_dataset
     from novikov_opt.models.bisection import Bisection
+    from novikov_opt.models.stated import from_cvxpy
     from novikov_opt.storage import load_classifier, save_classifier
     from novikov_opt.studies import plot as plot
     from novikov_opt.studies.comparison import compare
@@ -84,6 +86,7 @@ __all__ = [
     "Dataset",
     "Dual",
     "EpsilonInsensitive",
+    "Function",
     "Fusion",
     "Graph",
     "Grid",
@@ -127,6 +130,7 @@ __all__ = [
     "certify",
     "compare",
     "export_qp",
+    "from_cvxpy",
     "generate",
     "iterate",
     "lift",
@@ -143,6 +147,8 @@ __all__ = [
 
 # These bring in libraries that are slow to import, so they wait until they are used.
 _LAZY = {
+    "Function": "composite.reading.function",
+    "from_cvxpy": "models.stated",
     "read_dataset": "data.files",
     "Bisection": "models.bisection",
     "load_classifier": "storage",

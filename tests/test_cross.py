@@ -171,7 +171,7 @@ def test_kernel_logistic_agrees_with_the_linear_model_on_the_kernels_features(in
     for megabytes in (2000, 0):  # with the matrix held, and without
         monkeypatch.setattr("novikov_opt.solvers.methods.tuned.CACHE_MB", megabytes)
         solution = no.solve(model)
-        assert (solution.status, solution.routes) == ("optimal", ("kernel-newton",))
+        assert (solution.status, solution.routes) == ("optimal", ("proximal",))
         assert solution.objective == pytest.approx(no.solve(listed).objective, rel=2e-6)
 
 

@@ -19,6 +19,7 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PROBLEMS = ROOT / "problems"
 SCRIPTS = [
     *sorted(PROBLEMS.glob("*.py")),
+    *sorted(PROBLEMS.glob("catalogue/*.py")),
     *sorted(PROBLEMS.glob("studies/*.py")),
     PROBLEMS / "benchmark",
     PROBLEMS / "campaign",

@@ -85,12 +85,13 @@ def test_an_optimum_of_zero():
 
 def test_own_terms_match_the_built_in_ones():
     own = no.SVM(DATA, loss=no.CustomLoss(lambda m: cp.logistic(-m)), penalty=2 * no.CustomPenalty(cp.norm1))
-    solution = no.solve(own)
+    built_in, recognised = no.solve(no.SVM(DATA, loss=no.Logistic(), penalty=2 * no.L1())), no.solve(own)
+    assert (recognised.status, recognised.routes) == ("optimal", built_in.routes)
+    disguised = no.CustomLoss(lambda m: cp.pos(cp.log_sum_exp(cp.vstack([0 * m, -m]), axis=0)))
+    solution = no.solve(no.SVM(DATA, loss=disguised, penalty=own.penalty))
     assert (solution.status, solution.certificate.lower) == ("stationary", 0)
     assert "prove no bound" in repr(solution.certificate)
-    assert solution.objective == pytest.approx(
-        no.solve(no.SVM(DATA, loss=no.Logistic(), penalty=2 * no.L1())).objective
-    )
+    assert [solution.objective, recognised.objective] == pytest.approx([built_in.objective] * 2)
 
 
 @pytest.mark.parametrize(

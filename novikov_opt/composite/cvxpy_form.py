@@ -43,22 +43,24 @@ def primal_form(composite: Composite, names: Sequence[str]) -> Form[Point]:
     def argument(values: "Expression", E: Array | None) -> "Expression":
         return values if E is None else sum((E[:, k] * variable for k, variable in enumerate(free)), values)
 
+    # In a kernel's space, a holds coordinates, and the other terms take the scores.
+    seen = space.rows @ a if isinstance(space, KernelSpace) and not composite.is_plain else a
     scores = argument(X @ a, np.array(fit.E))
     scores = scores if fit.signs is None else cp.multiply(fit.signs, scores)
     terms = [fit.term.primal_form(_less(scores, fit.target), fit.weights)]
     for block in composite.blocks:
-        v = _less(argument(block.A @ a, block.E), block.target)
+        v = _less(argument(block.A @ seen, block.E), block.target)
         terms.append(
             Written(0.0, []) if isinstance(block, Square) else block.term.primal_form(v, block.weights)
         )
     total = _quadratic(composite.quadratic, a) if isinstance(space, FeatureSpace) else cp.sum_squares(a) / 2
     total += sum(cost * variable for cost, variable in zip(composite.cost, free, strict=True) if cost)
-    total += sum(term.objective for term in terms) + (0 if composite.tilt is None else composite.tilt @ a)
+    total += sum(term.objective for term in terms) + (0 if composite.tilt is None else composite.tilt @ seen)
 
     def read() -> Point:
         duals, coef = tuple(rules[0].dual_value if rules else None for _, rules in terms), a.value
         if coef is not None and isinstance(space, KernelSpace):  # the multipliers give a shorter expansion
-            known = composite.has_dual and duals[0] is not None
+            known = composite.has_dual and duals[0] is not None and composite.is_plain
             coef = None if known else space.expansion_of(coef)
         values = None if a.value is None else np.array([variable.value for variable in free], float)
         return Point(coef, values, duals)
@@ -95,7 +97,10 @@ def dual_form(composite: Composite, on_gram: bool) -> Form[Point]:
         signs = fit.signed(np.ones(len(fit.weights)))
         total -= cp.quad_form(multipliers, cp.psd_wrap(gram(composite) * np.outer(signs, signs))) / 2
     elif isinstance(space, KernelSpace):
-        total -= cp.sum_squares(composite.live_rows().T @ alpha) / 2
+        loads = [block.A.T @ s for block, s in blocks] + ([] if composite.tilt is None else [-composite.tilt])
+        total -= (
+            cp.sum_squares(sum((space.rows.T @ load for load in loads), composite.live_rows().T @ alpha)) / 2
+        )
     else:
         quadratic = composite.quadratic
         u = sum((block.A.T @ s for block, s in blocks), composite.live_rows().T @ alpha)

@@ -3,7 +3,8 @@
     minimise   ½ aᵀ diag(d) a + q·z + Σₖ hₖ(Aₖz − tₖ)
 
 z = (a, free) holds the coefficients a and free variables such as the intercept. In a kernel's space, a stands
-for a function f, and the first part is ½‖f‖². With multipliers λₖ for each term, and u = Σₖ Aₖᵀλₖ − q, the dual is
+for a function f, and the first part is ½‖f‖², and the other terms take its scores at the rows.
+With multipliers λₖ for each term, and u = Σₖ Aₖᵀλₖ − q, the dual is
 
     maximise   Σₖ (ψₖ(λₖ) + λₖ·tₖ) − ½ Σᵢ uᵢ²/dᵢ   subject to   uᵢ = 0 wherever there is no dᵢ
 """
@@ -15,8 +16,8 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.composite.quadratic import QuadraticForm
-from novikov_opt.composite.spaces import FeatureSpace, Space
-from novikov_opt.numerics.arrays import Array, Index, Matrix, longest_row, scattered, stacked
+from novikov_opt.composite.spaces import FeatureSpace, KernelSpace, Space
+from novikov_opt.numerics.arrays import Array, Index, Matrix, longest_row, scattered, squared_norms, stacked
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.exact import fractions
 from novikov_opt.numerics.factor import root
@@ -24,6 +25,8 @@ from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.terms.norms import MatrixForm
 from novikov_opt.terms.piecewise import ZERO, Piecewise, Separable
 from novikov_opt.terms.term import Term
+
+_SHARE_OF_REACH = 0.01  # a typical score, as a share of the most that multipliers of a given sum can make
 
 
 class Point(NamedTuple):
@@ -229,7 +232,7 @@ class Composite:
     @cached_property
     def is_piecewise(self) -> bool:
         """Whether it is a quadratic or a linear program."""
-        return all(isinstance(part.term, Piecewise) for part in (self.fit, *self.others))
+        return all(isinstance(part.term, Piecewise) for part in self.parts if not isinstance(part, Square))
 
     @cached_property
     def has_linear_part(self) -> bool:
@@ -260,7 +263,7 @@ class Composite:
     def is_plain(self) -> bool:
         """Whether the penalty is a positive definite quadratic and nothing else, so that there is a Gram matrix."""
         if not isinstance(self.space, FeatureSpace):
-            return True
+            return not self.blocks and self.tilt is None
         return not self.others and self.tilt is None and self.quadratic.definite
 
     @cached_property
@@ -268,7 +271,7 @@ class Composite:
         """Whether the penalty is zero only at a = 0, as far as its diagonal and its plain norms show."""
         held = self.diagonal > 0
         for block in self.others:
-            if block.picks is not None and not block.term.is_constraint:
+            if block.picks is not None and not block.term.is_constraint and len(held):
                 held[block.picks] = True
         return self.is_plain or bool(held.all())
 
@@ -296,10 +299,20 @@ class Composite:
         """Whether there are `levels`, and no other term takes a free variable."""
         return self.levels is not None and all(block.E is None for block in self.blocks)
 
+    @cached_property
+    def score_of_costs(self) -> float:
+        """Where the free variables' costs alone set the scale of the scores, about that scale; otherwise 0."""
+        if not self.cost.any() or not isinstance(term := self.fit.term, Piecewise) or term.corner:
+            return 0.0
+        squares = (
+            self.space.diagonal if isinstance(self.space, KernelSpace) else squared_norms(self.space.rows)
+        )
+        return _SHARE_OF_REACH * float(np.abs(self.cost).sum() * np.median(squares[self.fit.rows]))
+
     def penalty(self, coef: Rounded, free: Rounded) -> float:
         """The ridge and the blocks that are not constraints, at their most."""
         values = (block.value(coef, free) for block in self.blocks if not block.term.is_constraint)
-        return float(self.diagonal @ coef.size**2) / 2 + sum(values)
+        return sum(values, float(self.diagonal @ coef.size**2) / 2 if len(self.diagonal) else 0.0)
 
     def alpha(self, multipliers: Rounded) -> Rounded:
         """The signed multipliers of all the space's rows, from those of the data's term."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from novikov_opt.data.spelling import spelt
 
-_SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₊₋ᵢⱼₖₚₜ", "⁰¹²⁻ᵀᵖ"
-_PLAIN = str.maketrans(_SUBSCRIPTS + _SUPERSCRIPTS, "012+-ijkpt" + "012-Tp")
+_SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₚₜ", "⁰¹²⁻ᵀᵖ"
+_PLAIN = str.maketrans(_SUBSCRIPTS + _SUPERSCRIPTS, "0123456789+-ijkpt" + "012-Tp")
 _NAMES = (
     "alpha beta gamma delta varepsilon zeta eta lambda mu tau phi psi rho nu sigma sum prod ge le lt gt sim "
     "cdot infty in partial ell Vert"

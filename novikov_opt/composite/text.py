@@ -62,7 +62,7 @@ class Text:
             formula = loss_formula(loss, "r" if self._is_residual else "1 − m")
             definitions = [f"ℓ({self._letter}) = {formula}"] if formula else []
         lines = [
-            ("minimise", _joined(self._penalty, self.symbols.linear, total)),
+            ("minimise", joined(self._penalty, self.symbols.linear, total)),
             *labelled("subject to", rules + self._within_set),
             *labelled("with", definitions),
         ]
@@ -107,7 +107,7 @@ class Text:
                 notes.append("σ is the support function of S")
             rules.append(f"Σⱼ {signed}xⱼ = {' + '.join(parts) or '0'}")
         lines = [
-            ("maximise", _joined(*objective)),
+            ("maximise", joined(*objective)),
             *labelled("subject to", rules),
             *labelled("with", definitions),
         ]
@@ -124,7 +124,7 @@ class Text:
         else:
             link = f"{self._argument} − rⱼ" if self._is_residual else f"mⱼ − {margin}"
             parts, rules = [self._summed(f"ℓ({letter}ⱼ)"), f"Σⱼ λⱼ({link})"], []
-        total = _joined(self._penalty, self.symbols.linear, *parts)
+        total = joined(self._penalty, self.symbols.linear, *parts)
         return Statement("Lagrangian", [("L =", total), *labelled("for", rules + self._within_set)])
 
     def kkt(self) -> Statement:
@@ -167,7 +167,7 @@ class Text:
             ], []
         if isinstance(loss, Piecewise):
             bend = {0.5: "¼ ", 2.0: ""}.get(loss.curvature, f"{loss.curvature / 2:g} ")
-            formula = _joined(
+            formula = joined(
                 "s" if loss.corner else "", f"− {loss.tube:g} |s|" if loss.tube else "", f"− {bend}s²"
             )
         else:
@@ -270,7 +270,7 @@ def loss_formula(loss: Separable, shortfall: str) -> str:
         return f"{whole}²{over}" if loss.lower else f"max(0, {r})²{over}"
     if not loss.tube and loss.upper == 1 and loss.lower in (0, -1):
         return f"min over t of {'|t|' if symmetric else 'max(0, t)'} + ({r} − t)²{over}"
-    inner = _joined(
+    inner = joined(
         f"s {whole}",
         f"− {loss.tube:g} |s|" * bool(loss.tube),
         f"− {loss.curvature / 2:g} s²" * bool(loss.curvature),
@@ -278,7 +278,7 @@ def loss_formula(loss: Separable, shortfall: str) -> str:
     return f"max over {loss.lower:g} ≤ s ≤ {loss.upper:g} of {inner}".replace("inf", "∞")
 
 
-def _joined(*parts: str) -> str:
+def joined(*parts: str) -> str:
     """A sum of the parts that are not empty. A part that starts with a minus sign is subtracted."""
     total = " ".join(part if part.startswith("− ") else f"+ {part}" for part in parts if part)
     return "−" + total[2:] if total.startswith("−") else total[2:] or "0"

@@ -167,7 +167,7 @@ class Hessian:
             return np.inf
         values = sum(stored(A.A) * np.count_nonzero(weights) / len(weights) for A, weights, _ in pieces)
         if len(pieces) < len(self.pieces):  # each row is solved with P
-            forming = rows * (values + 10 * self.size)
+            forming = float(rows * (values + 10 * self.size))
         else:
             forming = rows * min(values / 8, BLOCKED * rows * self.size / 2)
         return 20 * _CALL + forming + 3 * _PER_ENTRY * rows**2 + BLOCKED * rows**3 / 6

@@ -101,8 +101,8 @@ def _cold(reduction: Reduction, program: Program, index: Array, values: Precisio
     (group, totals), alpha = reduction.groups, np.zeros(len(program))
     if not totals.any():
         return alpha
-    reach = program.high + program.low
-    even = reach * (totals / np.bincount(group, reach))[group]
+    reach = np.where(totals[group] > 0, program.high, program.low)
+    even = reach * totals[group] / (np.bincount(group, reach)[group] + 1e-200)
     sample = np.random.default_rng(0).permutation(len(index))[:_SAMPLE]
     weights = (
         even[sample]

@@ -4,7 +4,9 @@ A term enters only by its proximal map: at the argument v, its next multipliers 
 gradient is Qa + q − Σₖ Aₖᵀμₖ.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -17,8 +19,7 @@ from novikov_opt.terms.term import Derivative, Term
 
 MOST_STEPS = 40
 _SLOW, _STIFFER = 0.5, 4.0  # an entry whose residual keeps this share gets steps this many times as long
-_SETTLED = 1e-2  # a round ends when Newton's decrement is this share of the multipliers' move,
-_REDUCED = 1e-12  # or of its own first value
+_SETTLED = 1e-2  # a round ends when Newton's decrement is this share of the multipliers' move
 _ROUGH = 1e3  # the σ up to which a smooth loss's curvature may be formed in float32
 _ACCURACY = 0.1  # of a step
 
@@ -72,7 +73,7 @@ class Part:
         diagonal, u, group, sign, rest = derivative
         pieces = [Piece(self.operator, diagonal, rest)]
         if u is not None and group is not None and u.any():
-            mixture = self.operator.mixed(u, group)
+            mixture = self.operator.mixed(u * self.signs, group)
             pieces.append(Piece(mixture, np.full(mixture.A.shape[0], sign)))
         return pieces
 
@@ -88,33 +89,61 @@ class Part:
         )
 
 
+class Steps(Protocol):
+    """Newton's method in a space. The parts see the `values` of z, and gradients are in the space's own metric."""
+
+    def values(self, z: Array) -> Array: ...
+
+    def direction(
+        self, diagonal: Array, pieces: Sequence[Piece], descent: Array, is_rough: bool
+    ) -> tuple[Array, Array]:
+        """The step in z, and what it adds to the values."""
+
+
+@dataclass
+class FeatureSteps:
+    has_ridge: bool
+    effort: Effort = field(default_factory=Effort)
+
+    def values(self, z: Array) -> Array:
+        return z
+
+    def direction(
+        self, diagonal: Array, pieces: Sequence[Piece], descent: Array, is_rough: bool
+    ) -> tuple[Array, Array]:
+        move = Hessian(diagonal, pieces, self.effort, has_ridge=self.has_ridge, rough=is_rough).solve(
+            descent, _ACCURACY
+        )
+        return move, move
+
+
 @dataclass
 class Lagrangian:
-    """½ zᵀ diag(diagonal) z + cost·z and the parts. It `has_ridge` if the diagonal holds every coefficient."""
+    """½ zᵀ diag(diagonal) z + cost·z and the parts."""
 
     diagonal: Array
     cost: Array
     parts: list[Part]
-    has_ridge: bool
-    effort: Effort
+    steps: Steps
 
     def gradient(self, z: Array, multipliers: list[Array]) -> Array:
         loads = (part.adjoint(own) for part, own in zip(self.parts, multipliers, strict=True))
         return self.diagonal * z + self.cost - sum(loads)
 
-    def minimise(self, z: Array, sigma: float, anchor: Array) -> tuple[Array, int]:
-        """One round, with a pull of strength `anchor` back towards z. It leaves the new multipliers in the parts."""
+    def minimise(self, z: Array, sigma: float, anchor: Array, reduction: float) -> tuple[Array, int]:
+        """One round, with a pull of strength `anchor` back towards z. It leaves the new multipliers in the parts.
+
+        It also ends when Newton's decrement is the share `reduction` of its first value.
+        """
         parts, centre, diagonal, decrements = self.parts, z, self.diagonal + anchor, list[float]()
-        is_rough = parts[0].term.is_smooth and sigma < _ROUGH
-        images = [part.image(z) for part in parts]
+        is_rough, values = parts[0].term.is_smooth and sigma < _ROUGH, self.steps.values(z)
+        images = [part.image(values) for part in parts]
         answers = [part.respond(image, sigma) for part, image in zip(parts, images, strict=True)]
         for _ in in_time(range(MOST_STEPS)):
             descent = -self.gradient(z, [own for own, _ in answers]) - anchor * (z - centre)
             pieces = [piece for part, (_, J) in zip(parts, answers, strict=True) for piece in part.pieces(J)]
-            move = Hessian(diagonal, pieces, self.effort, has_ridge=self.has_ridge, rough=is_rough).solve(
-                descent, _ACCURACY
-            )
-            decrements.append(decrement := float(descent @ move))
+            move, along = self.steps.direction(diagonal, pieces, descent, is_rough)
+            decrements.append(decrement := float(descent @ along))
             if not decrement > 0:
                 break
             moved = sum(
@@ -122,13 +151,11 @@ class Lagrangian:
                 for part, (own, _) in zip(parts, answers, strict=True)
                 if not part.term.is_smooth
             )
-            smooth = (
-                float((self.diagonal * z + anchor * (z - centre) + self.cost) @ move),
-                float(diagonal @ move**2),
-            )
-            length, images, answers = self._search(images, move, sigma, smooth, decrement)
+            slope = float((self.diagonal * z + anchor * (z - centre) + self.cost) @ along)
+            smooth = slope, float(diagonal @ (move * along))
+            length, images, answers = self._search(images, along, sigma, smooth, decrement)
             z = z + length * move
-            if decrement <= max(_SETTLED * moved, _REDUCED * decrements[0]):
+            if decrement <= max(_SETTLED * moved, reduction * decrements[0]):
                 break
         for part, (own, _) in zip(parts, answers, strict=True):
             part.multipliers = own
@@ -138,7 +165,11 @@ class Lagrangian:
         self, images: list[Array], move: Array, sigma: float, smooth: tuple[float, float], decrement: float
     ) -> tuple[float, list[Array], list[tuple[Array, Derivative]]]:
         """How far to go, and the images and answers there. `smooth` has the quadratic part's slope and curvature."""
-        shifts, reached, answers = [part.image(move) for part in self.parts], list(images), []
+        shifts, reached, answers = (
+            [part.image(move) for part in self.parts],
+            list(images),
+            list[tuple[Array, Derivative]](),
+        )
 
         def slope(length: float) -> float:
             reached[:] = [image + length * shift for image, shift in zip(images, shifts, strict=True)]

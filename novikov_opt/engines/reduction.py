@@ -8,7 +8,6 @@ from scipy import sparse
 
 from novikov_opt.composite.form import Block, Composite, Fit, Point, Rows, Square
 from novikov_opt.composite.quadratic import QuadraticForm
-from novikov_opt.composite.spaces import KernelSpace
 from novikov_opt.engines.program import Program
 from novikov_opt.engines.systems import Features
 from novikov_opt.numerics.arrays import Array, Matrix, dense, side_by_side, squared_norms, stacked
@@ -41,14 +40,11 @@ class Reduction:
     def _units(self) -> tuple[float, float]:
         """A typical target, if an intercept can take it up, and a typical score beyond that."""
         composite, targets = self.composite, self.composite.fit.target
-        shift, unit = 0.0, 1.0
+        shift, unit = 0.0, composite.score_of_costs
         if isinstance(targets, np.ndarray):
+            targets = composite.fit.signed(targets)
             shift = float(np.median(targets)) if self.has_intercept else 0.0
             unit = float(np.median(np.abs(targets - shift)) or np.abs(targets - shift).mean())
-        elif composite.cost.any():  # with no targets, the multipliers' sum sets the scale
-            space = composite.space
-            squares = space.diagonal if isinstance(space, KernelSpace) else squared_norms(space.rows)
-            unit = 0.01 * float(np.abs(composite.cost).sum() * np.median(squares[composite.fit.rows]))
         return shift, 2.0 ** round(np.log2(unit)) if unit > 0 else 1.0
 
     @property

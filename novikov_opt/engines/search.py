@@ -8,25 +8,28 @@ import numpy as np
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.deadline import in_time
 
+_NOISE = 1e-26  # a squared residual of this share of the first is rounding
 _FLAT = 0.1  # a slope of this share of the first ends a line search
 
 Map: TypeAlias = Callable[[Array], Array]
 
 
 def conjugate_gradients(
-    times: Map, rhs: Array, precondition: Map, accuracy: float, limit: int
+    times: Map, rhs: Array, precondition: Map, accuracy: float, limit: int, total: float | None = None
 ) -> tuple[Array, int]:
     """Nearly the x with times(x) = rhs, for a positive definite map, and the number of products that it took.
 
     It ends when the residual, in the preconditioner's norm, is the share `accuracy` of both the first residual
     and x in the map's norm. If the map exceeds the preconditioner, that bounds the relative error of x.
+    Given a `total`, it is that share of what is left of the total when rhs·x is taken off.
     """
     x, residual, direction = np.zeros(len(rhs)), rhs.copy(), precondition(rhs)
     left = first = float(residual @ direction)
     gained = 0.0
     for count in in_time(range(limit)):
         if (
-            left <= accuracy**2 * min(first, gained)
+            left
+            <= accuracy**2 * (min(first, gained) if total is None else total - gained - left) + _NOISE * first
             or not (bend := float(direction @ (image := times(direction)))) > 0
         ):
             return x, count

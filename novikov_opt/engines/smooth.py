@@ -14,7 +14,7 @@ from novikov_opt.engines.curvature import Effort, Hessian, Piece
 from novikov_opt.engines.lasso import OnData, OnMatrix, lasso_step, violation
 from novikov_opt.engines.operators import Operator
 from novikov_opt.engines.protocol import Request, Step
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.arrays import Array, spread_of
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.terms.piecewise import ABSOLUTE
 
@@ -63,7 +63,7 @@ class _Problem:
 
     @cached_property
     def typical_curvature(self) -> Array:
-        return self.data.squares(self.fit.weights / (float(np.std(self.fit.target)) or 1.0))
+        return self.data.squares(self.fit.weights / spread_of(self.fit.target))
 
     def objective(self, z: Array, v: Array) -> float:
         loss = np.einsum("i,i", self.fit.weights, self.fit.term.value(v))
@@ -102,7 +102,7 @@ class _Problem:
         while length > 1e-12 and not after <= now - _ARMIJO * length * decrement + _NOISE * abs(now):
             length /= 2
             after = self.objective(z + length * move, v + length * shift)
-        while length >= 1 and decrement > _FAR * now and not self.price.any():
+        while length >= 1 and decrement > _FAR * abs(now) and not self.price.any():
             if not (further := self.objective(z + 1.5 * length * move, v + 1.5 * length * shift)) < after:
                 break
             length, after = 1.5 * length, further
@@ -163,15 +163,15 @@ def smooth_newton(composite: Composite, request: Request) -> Iterator[Step]:
         slopes, curvatures = fit.term.derivatives(v)
         multipliers, weights = fit.weights * slopes, fit.weights * curvatures
         violations = violation(z, gradient := problem.gradient(z, multipliers), problem.price)
-        gap = problem.gap(z, violations) / (now or 1.0)
-        is_near = gap <= request.tol and decrement <= request.tol**0.5 * now
+        gap = problem.gap(z, violations) / (abs(now) or 1.0)
+        is_near = gap <= request.tol and decrement <= request.tol**0.5 * abs(now)
         if steps:
             yield Step(
                 _point(composite, z, multipliers), 1, None if is_near else steps / (steps + 5), 2.0, True
             )
-        error = max(gap, decrement / (now or 1.0))
+        error = max(gap, decrement / (abs(now) or 1.0))
         least, idle = (
-            (error, 0) if error < 0.7 * least or decrement > request.tol * now else (least, idle + 1)
+            (error, 0) if error < 0.7 * least or decrement > request.tol * abs(now) else (least, idle + 1)
         )
         columns, rough = (
             problem.working_set(z, violations) if problem.price.any() else None,

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from novikov_opt.composite.reader import Rules
 from novikov_opt.estimators.base import Estimator, KernelLike, rule_of, start_from
 from novikov_opt.models.convex import Convex
 from novikov_opt.models.nu import INSIDE_AND_OUTSIDE, OneClassSVM
@@ -16,6 +15,7 @@ from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.losses import EpsilonInsensitive, Loss
+from novikov_opt.terms.own import Rules
 from novikov_opt.terms.penalties import Penalty, Ridge
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from novikov_opt.composite.reader import Rules
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.plane import Plane
@@ -32,6 +31,7 @@ from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.losses import CustomLoss, Hinge, Loss
+from novikov_opt.terms.own import Rules
 from novikov_opt.terms.penalties import Penalty, Ridge
 
 Builder: TypeAlias = Callable[..., SVM | NuSVM]

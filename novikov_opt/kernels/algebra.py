@@ -13,6 +13,7 @@ from novikov_opt.data.dataset import Dataset, column_groups
 from novikov_opt.kernels.blocks import Blocks, matrix_of
 from novikov_opt.numerics.arrays import (
     Array,
+    Index,
     Matrix,
     checked_matrix,
     positive,
@@ -258,3 +259,39 @@ class OnColumns(Wrapper):
 
     def __str__(self) -> str:
         return f"[{self.kernel} on {len(self.columns)} columns]"
+
+
+@dataclass(frozen=True, eq=False)
+class SideBySide(Kernel):
+    """Several kernels, each on rows of its own, as one whose matrix is block diagonal. A row is its own number."""
+
+    parts: tuple[tuple[Kernel, Matrix], ...]
+    is_semidefinite = True
+
+    def _joined(self, blocks: Sequence[Blocks]) -> Blocks:
+        ends = np.cumsum([0, *(X.shape[0] for _, X in self.parts)])
+        numbers = np.arange(ends[-1])
+
+        def block(i: Index, j: Index) -> Array:
+            rows, columns = numbers[i], numbers[j]
+            values = np.zeros((len(rows), len(columns)))
+            for own, start, end in zip(blocks, ends, ends[1:], strict=False):
+                down, across = ((start <= side) & (side < end) for side in (rows, columns))
+                if down.any() and across.any():
+                    values[np.ix_(down, across)] = own(rows[down] - start, columns[across] - start)
+            return values
+
+        return block
+
+    def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
+        return self.bounded(A).blocks
+
+    def bounded(self, X: Matrix, precise: bool = False) -> Bounded:
+        blocks, errors = zip(*(kernel.bounded(rows, precise) for kernel, rows in self.parts), strict=True)
+        return Bounded(self._joined(blocks), np.concatenate(errors))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.concatenate([kernel.diagonal(rows) for kernel, rows in self.parts])
+
+    def __str__(self) -> str:
+        return " beside ".join(str(kernel) for kernel, _ in self.parts)

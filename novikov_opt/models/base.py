@@ -1,7 +1,7 @@
 """What every model gives: its statement, bounds on its optimum from a candidate, and its CVXPY form."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Generic, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeAlias, TypeVar, cast
 
 from novikov_opt.composite.cvxpy_form import Form
 from novikov_opt.composite.statement import Statement
@@ -21,10 +21,20 @@ Bounds: TypeAlias = tuple[Witness, Witness]
 _FAR, _WIDE = 50, 1e3  # an offset in spreads, and a spread or its inverse, past which data cost digits
 
 
+class Stated(Protocol):
+    """A `cvxpy.Problem`, which is taken wherever a model is."""
+
+    def is_dcp(self) -> bool: ...
+
+    def parameters(self) -> list[Any]: ...
+
+
 class Model(ABC, Generic[S]):
     """An optimization problem. It says what to solve, and never solves. `S` is the type of its solution."""
 
     maximises = False
+    sense = 1.0  # −1 if the objective that is shown is minus the one that the bounds are on
+    is_library_only = False  # whether only CVXPY's solvers can take it
     searches = False  # whether its bound may need a complete search
 
     @property
@@ -68,6 +78,9 @@ class Model(ABC, Generic[S]):
     def solution(self, outcome: Outcome, lower: Witness, upper: Witness) -> S:
         """The solution of the type that suits the model."""
         return cast(S, Solution(**outcome))
+
+    def deliver(self, solution: Solution) -> None:
+        """Pass a finished solve's answer on to whatever the model was made from."""
 
     def following(self, previous: "Model | None") -> Self:
         """The same model as a step of a path, sharing what it can of the work on the step before."""

@@ -27,6 +27,7 @@ class Candidate:
         coef: The coefficients a. With a kernel, β in f = Σ βⱼK(·, xⱼ) + b, one a row.
         intercept: b. If left out, the best for `coef` is taken.
         rho: The ρ of a ν-SVM or a one-class SVM. If left out, the best is taken.
+        free: Any other free variables, end to end, such as those that your own terms bring.
         multipliers: λ, one a row.
         shares: The dual vectors of a penalty's norm terms and then of the constraints, end to end.
         relevance: A fusion model's r.
@@ -45,6 +46,7 @@ class Candidate:
     coef: ArrayLike | None = None
     intercept: float | None = None
     rho: float | None = None
+    free: ArrayLike | None = None
     multipliers: ArrayLike | None = None
     shares: ArrayLike | None = None
     relevance: ArrayLike | None = None

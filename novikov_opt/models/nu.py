@@ -11,10 +11,10 @@ from novikov_opt.composite.text import Notation
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import Convex, ones_column
+from novikov_opt.models.convex import Convex
 from novikov_opt.models.solution import FunctionSolution, Outcome, classified
 from novikov_opt.models.svm import SVMSolution, signs_note
-from novikov_opt.numerics.arrays import EPS, Array, positive
+from novikov_opt.numerics.arrays import EPS, Array, ones_column, positive
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.piecewise import POSITIVE_PART
 

@@ -1,12 +1,9 @@
-"""A model's penalty and constraints, on its data, as the parts of a `Composite`."""
-
-from typing import NamedTuple
+"""A model's penalty, on its data, as the parts of a `Composite`."""
 
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.composite.form import Block, MatrixSquare, Square
-from novikov_opt.composite.reader import read_penalty
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.terms.norms import MatrixForm, Norms
@@ -15,17 +12,12 @@ from novikov_opt.terms.piecewise import ABSOLUTE, HALF_SQUARE
 from novikov_opt.terms.proximable import Proximable, ProximalPenalty
 
 
-class Parts(NamedTuple):
-    diagonal: Array
-    blocks: list[Block]
-    tilt: Array | None
-
-
-def parts_of(penalty: Penalty | None, data: Dataset) -> Parts:
+def parts_of(penalty: Penalty | None, data: Dataset) -> tuple[Array, list[Block]]:
+    """The diagonal and the blocks of all but the terms that are written in CVXPY."""
     if not isinstance(penalty, Penalty | None):
         raise TypeError(f"the penalty is a term such as L1() or CustomPenalty(function), not {penalty!r}")
     size = data.X.shape[1]
-    diagonal, blocks, tilt = np.zeros(size), list[Block](), None
+    diagonal, blocks = np.zeros(size), list[Block]()
     for weight, term in penalty.terms if penalty else ():
         if isinstance(term, Quadratic) and np.ndim(term.matrix) == 2:
             if (M := term.checked(data)).any():
@@ -44,11 +36,7 @@ def parts_of(penalty: Penalty | None, data: Dataset) -> Parts:
             )
         elif not isinstance(term, CustomPenalty):
             raise TypeError(f"{term!r} is no penalty; for your own, use CustomPenalty(function)")
-        elif isinstance(own := read_penalty(term.function, term.name, weight, size), Block):
-            blocks.append(own)
-        else:
-            tilt = own if tilt is None else tilt + own
-    return Parts(diagonal, blocks, tilt)
+    return diagonal, blocks
 
 
 def _norms(term: NormPenalty, weight: float, data: Dataset) -> list[Block]:

@@ -6,15 +6,15 @@ from typing import cast
 import numpy as np
 
 from novikov_opt.composite.form import Fit
-from novikov_opt.composite.reader import Rules
 from novikov_opt.composite.text import Notation
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.algebra import Kernel
-from novikov_opt.models.convex import Convex, ones_column
+from novikov_opt.models.convex import Convex
 from novikov_opt.models.solution import FunctionSolution, Outcome
-from novikov_opt.numerics.arrays import Array, positive
+from novikov_opt.numerics.arrays import Array, ones_column, positive
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.losses import CustomLoss, EpsilonInsensitive, Loss, ResidualLoss
+from novikov_opt.terms.own import Rules
 from novikov_opt.terms.penalties import Penalty, Ridge
 from novikov_opt.terms.piecewise import Piecewise
 

@@ -24,6 +24,9 @@ class Step(NamedTuple):
     upper: float
     gap: float
 
+    def negated(self) -> "Step":
+        return self._replace(objective=-self.objective, lower=-self.upper, upper=-self.lower)
+
 
 class Seconds(NamedTuple):
     build: float

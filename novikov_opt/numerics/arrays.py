@@ -176,6 +176,17 @@ def stacked(blocks: list[Matrix]) -> Matrix:
     return np.vstack([dense(block) for block in blocks])
 
 
+def spread_of(values: Array | float) -> float:
+    """The deviation of some values. If they are all but equal it is their size, and if they are zero, 1."""
+    size, deviation = float(np.abs(values).max()), float(np.std(values))
+    return deviation if deviation > 1e-9 * size else size or 1.0
+
+
+def ones_column(count: int, columns: int = 1) -> Array:
+    """The column of an intercept, which takes no memory."""
+    return np.ndarray((count, columns), float, np.float64(1).tobytes(), strides=(0, 0))
+
+
 def scattered(values: Array, rows: Index, count: int) -> Array:
     """The values of some rows, with zeros for the rest."""
     if len(values) == count and isinstance(rows, slice):

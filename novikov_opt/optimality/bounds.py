@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from novikov_opt.composite.form import Composite, Point
-from novikov_opt.composite.spaces import Image
+from novikov_opt.composite.spaces import Image, KernelSpace
 from novikov_opt.numerics.rounding import Rounded
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness, relative_gap
 from novikov_opt.optimality.lower import bound_without_ridge, infeasibility, lower_bound
@@ -38,6 +38,8 @@ def bounds(
     if (
         final
         and composite.cost.any()
+        and composite.tilt is None
+        and not composite.blocks
         and lower.point
         and lower.point.duals
         and upper.value >= 0 > lower.value
@@ -73,14 +75,21 @@ def descends_without_end(composite: Composite, direction: Point) -> bool:
     """Whether the objective falls without end along a direction near this one, from any feasible point."""
     if direction.coef is None or not (composite.has_dual and composite.has_linear_part):
         return False
+    if isinstance(composite.space, KernelSpace):
+        return False
     far = composite.recession()
     return (
         upper_bound(far, far.space.image(direction.coef, precise=True), direction.free, True, True).value < 0
     )
 
 
-def blame(composite: Composite, lower: Witness[Point], upper: Witness[Point]) -> dict[str, float]:
-    """The gap is a sum of Fenchel–Young gaps, one for each term. This gives the loss's share, and the others'."""
+def blame(
+    composite: Composite, lower: Witness[Point], upper: Witness[Point], scale: float = 1.0
+) -> dict[str, float]:
+    """The gap is a sum of Fenchel–Young gaps, one for each term. This gives the loss's share, and the others'.
+
+    The bounds are on `scale` times the composite.
+    """
     if not (
         lower.point
         and lower.point.duals
@@ -98,5 +107,5 @@ def blame(composite: Composite, lower: Witness[Point], upper: Witness[Point]) ->
     v = fit.argument(Rounded(upper.scores, 0.0), free).value
     loss = 0.0 if fit.term.is_constraint else fit.term.total(Rounded(v, 0.0), fit.weights)
     own = loss + float(multipliers @ v) - fit.term.dual_total(Rounded(multipliers, 0.0), fit.weights)
-    share = min(1.0, max(0.0, own / abs(upper.value - lower.value)))
+    share = min(1.0, max(0.0, scale * own / abs(upper.value - lower.value)))
     return {"stationarity": 1 - share, "complementarity": share}

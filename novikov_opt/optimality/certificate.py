@@ -1,7 +1,7 @@
 """One certificate for every model and every solver."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf, isfinite, nan
 from typing import Generic, Literal, TypeVar
@@ -91,6 +91,10 @@ class Certificate(Tabular):
     def error(self) -> float:
         """The number that must fall to `tol`: the largest of the residuals and, given a proof, the gap."""
         return _error(self.gap, self.residuals, self.basis)
+
+    def negated(self) -> "Certificate":
+        """That of minus the objective."""
+        return replace(self, lower=0.0 - self.upper, upper=0.0 - self.lower)
 
     def summary(self) -> dict[str, str]:
         bounds = {"lower": f"{self.lower:.10g}", "upper": f"{self.upper:.10g}", "gap": f"{self.gap:.1e}"}

@@ -35,6 +35,10 @@ class Conic(NamedTuple):
             P, data["c"], sparse.csr_array(data["A"]), data["b"], data["dims"], inverse[-1]["offset"]
         )
 
+    def takes(self, x: Array, z: Array) -> bool:
+        """Whether these can be a primal and a dual point of it."""
+        return (len(x), len(z)) == (len(self.c), len(self.b)) and bool(np.isfinite(np.append(x, z)).all())
+
     def estimate(self, x: Array, z: Array) -> tuple[float, dict[str, float]]:
         """The dual objective at z, and the residuals that keep it from being a bound."""
         P, c, A, b, cones, offset = self
@@ -42,7 +46,7 @@ class Conic(NamedTuple):
         b, z = np.where(binding, b, 0), z * binding
         sizes = np.abs(P @ x) + np.abs(c) + _typical(A.T, z)
         residuals = {
-            "dual_feasibility": _outside_dual(z, cones) / (np.abs(z).max() or 1.0),
+            "dual_feasibility": _outside_dual(z, cones) / (np.abs(z).max(initial=0) or 1.0) + 0.0,
             "stationarity": float(np.max(np.abs(P @ x + c + z @ A) / np.maximum(sizes, 1e-300))),
         }
         return float(offset - x @ (P @ x) / 2 - b @ z), residuals

@@ -19,7 +19,7 @@ _NEAR = (
 _INSIDE = 1e-12  # the share of its radius by which a point is first put inside a ball
 
 
-class _Linear(NamedTuple):
+class Limits(NamedTuple):
     """low ≤ M·z − target ≤ high, for z = (a, free)."""
 
     block: Block
@@ -35,7 +35,7 @@ def feasible_near(blocks: list[Block], z: Array, size: Array, split: int) -> Rou
     low, high = _box(blocks, len(z))
     if np.any(low > high):
         return None
-    linear = _linear([block for block in blocks if block.picks is None], len(z) - split)
+    linear = limits_of([block for block in blocks if block.picks is None], len(z) - split)
     balls = [(block, block.term) for block in blocks if isinstance(block.term, Ball)]
 
     def argument(block: Block) -> Rounded:
@@ -47,14 +47,14 @@ def feasible_near(blocks: list[Block], z: Array, size: Array, split: int) -> Rou
     held = np.zeros(0 if linear is None else len(linear.low), bool)  # rows that are proved to hold
     for attempt in range(_ROUNDS):
         outside = [(block, ball) for block, ball in balls if ball.total(argument(block), block.weights)]
-        if not outside and (linear is None or np.all(held | (_slack(linear, argument(linear.block)) >= 0))):
+        if not outside and (linear is None or np.all(held | (slack_of(linear, argument(linear.block)) >= 0))):
             return Rounded(point.value, error)
         for block, ball in outside:
             inward = _into_ball(block, ball, argument(block), size, attempt)
             point, error = Rounded(np.clip(point.value + inward, low, high), 0.0), 0 * error
         if linear is not None:
             values, M = argument(linear.block), _matrix(linear.block, len(z))
-            slack = _slack(linear, values) / (abs(M) @ size + 1e-300)
+            slack = slack_of(linear, values) / (abs(M) @ size + 1e-300)
             held |= slack <= -_NEAR * min(0.0, slack.min())
             if (
                 found := _on_rows(linear, np.flatnonzero(held), values.value, point.value, low, high, size)
@@ -91,7 +91,7 @@ def _box(blocks: list[Block], size: int) -> tuple[Array, Array]:
     return low + 0.0, high + 0.0
 
 
-def _linear(blocks: list[Block], free: int) -> _Linear | None:
+def limits_of(blocks: list[Block], free: int) -> Limits | None:
     """All the linear constraints as one block."""
     parts = [(block, block.term.limits) for block in blocks if isinstance(block.term, Piecewise)]
     if not parts:
@@ -100,10 +100,10 @@ def _linear(blocks: list[Block], free: int) -> _Linear | None:
     E = np.vstack([np.zeros((block.A.shape[0], free)) if block.E is None else block.E for block, _ in parts])
     columns = [np.broadcast_arrays(block.weights, block.target, *limits) for block, limits in parts]
     weights, target, low, high = np.hstack(columns)
-    return _Linear(Block(parts[0][0].term, weights, A, E, target), low, high)
+    return Limits(Block(parts[0][0].term, weights, A, E, target), low, high)
 
 
-def _slack(linear: _Linear, values: Rounded) -> Array:
+def slack_of(linear: Limits, values: Rounded) -> Array:
     return np.minimum(values.value - linear.low, linear.high - values.value) - values.error
 
 
@@ -126,7 +126,7 @@ def _into_ball(block: Block, ball: Ball, v: Rounded, size: Array, attempt: int) 
 
 
 def _on_rows(
-    linear: _Linear, rows: Array, values: Array, z: Array, low: Array, high: Array, size: Array
+    linear: Limits, rows: Array, values: Array, z: Array, low: Array, high: Array, size: Array
 ) -> Rounded | None:
     """A point at which these rows hold exactly: M·z − s = target, with each slack s between its row's limits."""
     if not len(rows):

@@ -12,13 +12,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from novikov_opt.composite.form import Block, Composite, Point, Square
+from novikov_opt.composite.form import Block, Composite, Point, Square, picking
 from novikov_opt.composite.spaces import FeatureSpace, Image, KernelSpace
+from novikov_opt.kernels.algebra import Basis
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.rounding import Rounded, product, roundoff
 from novikov_opt.optimality.certificate import NO_LOWER, Witness
 from novikov_opt.optimality.multipliers import Duals, levelled, orthogonal
-from novikov_opt.terms.piecewise import Pieces, Piecewise
+from novikov_opt.terms.piecewise import NOTHING, Piecewise
 
 _FEW_COLUMNS = 1000  # up to here, a precise bound moves the multipliers and does not scale them
 _NEARLY_ZERO = 1e-4  # an imbalance above which no proof that it can be zero is tried,
@@ -27,7 +28,6 @@ _TINY, _WORTH_A_TRY = (
     50,
     0.01,
 )  # among constraints alone: features for any imbalance, and the imbalance for more
-_NO_LOSS = Pieces(0.0, 0.0)
 
 
 def lower_bound(composite: Composite, point: Point, precise: bool) -> tuple[Witness[Point], Image | None]:
@@ -41,13 +41,20 @@ def lower_bound(composite: Composite, point: Point, precise: bool) -> tuple[Witn
             return NO_LOWER, None
         duals[0] = even
     if isinstance(space := composite.space, KernelSpace):
+        if not composite.has_plain_levels:
+            basis, nothing = _scores_as_basis(space), np.empty(0, int)
+            if not (
+                moved := orthogonal(composite, [own.value for own in duals], basis, nothing, composite.cost)
+            ):
+                return NO_LOWER, None
+            duals = moved
         alpha = composite.alpha(duals[0])
+        alpha = alpha if composite.is_plain else _total_load(composite, alpha, duals)
         image = space.image(alpha.value, precise)
         gain, doubt = _gain(composite, duals, precise)
         value = gain - doubt - (1 + roundoff(0)) * space.norm_of_load(alpha, image, precise) ** 2 / 2
-        witness = Witness(
-            value, Point(alpha.value, None, (duals[0].value,)), estimate=gain - image.square[0] / 2
-        )
+        found = Point(alpha.value, None, tuple(own.value for own in duals))
+        witness = Witness(value, found, estimate=gain - image.square[0] / 2)
     else:
         witness = _among_features(composite, space, duals, point.coef, precise)
     assert witness.point and witness.point.duals
@@ -102,6 +109,11 @@ def _among_features(
     return Witness(gain - doubt - conjugate, point, estimate=estimate)
 
 
+def _scores_as_basis(space: KernelSpace) -> Basis:
+    """Blocks take a kernel function's scores, so for them those stand as the coefficients."""
+    return Basis(picking(np.arange(space.size), space.size), np.ones(space.size), np.zeros(space.size))
+
+
 def _total_load(composite: Composite, load: Rounded, duals: Duals) -> Rounded:
     """u on the coefficients, given the data's part of it."""
     loads = [load, *(block.load(own) for block, own in zip(composite.blocks, duals[1:], strict=True))]
@@ -117,7 +129,7 @@ def _completed(
     d, quadratic, duals = composite.diagonal, composite.quadratic, list(duals)
     a = np.zeros(len(d)) if coef is None else coef
     for k, block in enumerate(composite.blocks, 1):
-        if (picks := block.picks) is not None and not isinstance(block, Square):
+        if (picks := block.picks) is not None and not (isinstance(block, Square) or block.term.is_smooth):
             term, signs, u = block.term, block.A.data, _total_load(composite, load, duals).value
             has_corner = isinstance(term, Piecewise) and not term.tube
             anchor = signs * block.target if has_corner else a[picks]
@@ -192,16 +204,20 @@ def bound_without_ridge(
     """
     space, given = composite.space, [Rounded(own, 0.0) for own in duals]
     if isinstance(space, KernelSpace):
-        near = image and image.square[0] <= (_NEARLY_ZERO * space.lengths @ np.abs(image.coef)) ** 2
+        near = (
+            space.size <= _FEW_COLUMNS
+            if composite.blocks
+            else image and image.square[0] <= (_NEARLY_ZERO * space.lengths @ np.abs(image.coef)) ** 2
+        )
     else:
         rhs = np.append(np.zeros(space.size), cost)
         limit = _NEARLY_ZERO if space.work() < _QUICK_PROOF else _NEARLY_ZERO / 1000
-        if composite.fit.term is _NO_LOSS:  # the data take no part, and a try costs little
+        if composite.fit.term is NOTHING:  # the data take no part, and a try costs little
             limit = np.inf if space.size <= _TINY else _WORTH_A_TRY
         near = _imbalance(composite, space, given, np.arange(space.size), rhs) <= limit
     if not near:
         return NO_LOWER
-    basis = space.basis()
+    basis = _scores_as_basis(space) if isinstance(space, KernelSpace) and composite.blocks else space.basis()
     if not composite.blocks:  # a row that is alone in some column can have no part in a sum of zero
         entries = basis.values[composite.fit.rows] != 0
         lonely = 1.0 * (duals[0] != 0) @ entries == 1
@@ -220,7 +236,7 @@ def infeasibility(composite: Composite, point: Point, image: Image | None) -> Wi
         return NO_LOWER
     # Only the constraints may take part, and a ray for some of them is one for all.
     kept = [k for k in range(1, len(binding)) if binding[k]]
-    fit = composite.fit if binding[0] else replace(composite.fit, term=_NO_LOSS)
+    fit = composite.fit if binding[0] else replace(composite.fit, term=NOTHING)
     alone = replace(composite, fit=fit, blocks=tuple(composite.blocks[k - 1] for k in kept))
     duals = projected(alone, Point(duals=tuple(point.duals[k] for k in (0, *kept))))
     if not (largest := max(np.abs(own).max() for own in duals)):

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from novikov_opt.composite.form import Block, Composite, Point
-from novikov_opt.composite.spaces import FeatureSpace, Image
+from novikov_opt.composite.form import Block, Composite, Point, picking
+from novikov_opt.composite.spaces import FeatureSpace, Image, KernelSpace
 from novikov_opt.numerics.arrays import Array, dense
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.optimality.feasibility import feasible_near, violation
 from novikov_opt.optimality.intercepts import best_free
+from novikov_opt.optimality.kernel_feasibility import repaired
 from novikov_opt.terms.own import OwnConstraint
 from novikov_opt.terms.piecewise import Pieces, Piecewise
 
@@ -83,26 +84,53 @@ def _hard_estimate(witness: Witness[Point], v: Rounded, least: float, is_hard: b
 
 def _objective(composite: Composite, image: Image, free: Array, v: Rounded, precise: bool) -> Witness[Point]:
     """The bound from the nearest point that meets the constraints, or if none is found, only an estimate."""
-    a, b = Rounded(image.coef, 0.0), Rounded(free, 0.0)
+    space, fit, b = composite.space, composite.fit, Rounded(free, 0.0)
+    a = image.scores if isinstance(space, KernelSpace) else Rounded(image.coef, 0.0)
     known = [block for block in composite.others if block.term.is_constraint and block.term.has_dual]
     if not known:
         return _value(composite, image, a, b, v)
-    space, fit = composite.space, composite.fit
-    assert isinstance(space, FeatureSpace)
+    if isinstance(space, KernelSpace):
+        return _in_kernels_space(composite, space, known, image, free, v, precise)
     z, reach = np.append(a.value, free), np.append(space.spread, np.ones(len(free)))
     size = np.abs(z) + 1e-3 / np.maximum(reach, 1 / (np.abs(z).max() or 1.0))
     known += _margins(composite, v)
     if (found := feasible_near(known, z, size, space.size)) is None:
         broken = {"primal_feasibility": violation(known, z, size, space.size)}
         return replace(_value(composite, image, a, b, v), value=np.inf, residuals=broken, basis="residual")
-    repaired = float((np.abs(found.value - z) / (np.abs(z) + 1 / np.maximum(reach, 1))).max())
+    moved = float((np.abs(found.value - z) / (np.abs(z) + 1 / np.maximum(reach, 1))).max())
     error = np.broadcast_to(found.error, len(z))
     a, b = (Rounded(found.value[part], error[part]) for part in (np.s_[: space.size], np.s_[space.size :]))
-    if repaired or error.any():
+    if moved or error.any():
         image = space.image(a.value, precise)
         blur = (1 + roundoff(len(z))) * (abs(space.rows) @ a.error + np.abs(fit.E).max(0) @ b.error)
         v = fit.argument(Rounded(image.scores.value, image.scores.error + blur), b.value)
-    return replace(_value(composite, image, a, b, v), repaired=repaired)
+    return replace(_value(composite, image, a, b, v), repaired=moved)
+
+
+def _in_kernels_space(
+    composite: Composite,
+    space: KernelSpace,
+    known: list[Block],
+    image: Image,
+    free: Array,
+    v: Rounded,
+    precise: bool,
+) -> Witness[Point]:
+    b, scores = Rounded(free, 0.0), image.scores.value
+    if (found := repaired(space, known + _margins(composite, v), image, free, precise)) is None:
+        z = np.append(scores, free)
+        broken = {"primal_feasibility": violation(known, z, np.abs(z) + np.abs(z).mean(), space.size)}
+        return replace(
+            _value(composite, image, image.scores, b, v), value=np.inf, residuals=broken, basis="residual"
+        )
+    image, distance = found
+    blurred = Rounded(image.scores.value, image.scores.error + distance * space.lengths)
+    most = (1 + roundoff(2)) * (image.square[1] ** 0.5 + distance) ** 2
+    image = Image(image.coef, blurred, (image.square[0], most))
+    moved = float(np.abs(blurred.value - scores).max() / (np.abs(scores).max() or 1.0))
+    return replace(
+        _value(composite, image, blurred, b, composite.fit.argument(blurred, free)), repaired=moved
+    )
 
 
 def _value(composite: Composite, image: Image, a: Rounded, b: Rounded, v: Rounded) -> Witness[Point]:
@@ -111,7 +139,8 @@ def _value(composite: Composite, image: Image, a: Rounded, b: Rounded, v: Rounde
     if isinstance(space, FeatureSpace):
         penalty = likely = composite.penalty(a, b)
     else:
-        penalty, likely = image.square[1] / 2, sum(image.square) / 4
+        others = composite.penalty(a, b) if composite.blocks else 0.0
+        penalty, likely = image.square[1] / 2 + others, sum(image.square) / 4 + others
     linear = linear_size = doubt = 0.0
     for cost, z in ((composite.cost, b), (composite.tilt, a)) if composite.has_linear_part else ():
         if cost is not None:
@@ -126,7 +155,10 @@ def _value(composite: Composite, image: Image, a: Rounded, b: Rounded, v: Rounde
     doubt += roundoff(terms + 16) * (abs(penalty) + abs(loss) + linear_size)
     value = np.inf if broken else penalty + loss + linear + doubt
     rounded = 0.0 if fit.term.is_constraint else float(np.einsum("i,i", fit.weights, fit.term.value(v.value)))
-    point, residuals = Point(a.value, b.value), {"primal_feasibility": broken}
+    point, residuals = (
+        Point(a.value if isinstance(space, FeatureSpace) else image.coef, b.value),
+        {"primal_feasibility": broken},
+    )
     return Witness(value, point, residuals, estimate=likely + linear + rounded, scores=image.scores.value)
 
 
@@ -135,5 +167,12 @@ def _margins(composite: Composite, v: Rounded) -> list[Block]:
     fit = composite.fit
     if not fit.term.is_constraint or not len(near := np.flatnonzero(v.value < 1 + 100 * _HAIR)):
         return []
-    signs, X = fit.signed(np.ones(len(fit.weights)))[near, None], dense(composite.live_rows()[near])
+    signs, X = fit.signed(np.ones(len(fit.weights)))[near, None], _rows(composite, near)
     return [Block(_PAST_MARGIN, np.ones(len(near)), signs * X, signs * fit.E[near])]
+
+
+def _rows(composite: Composite, near: Array) -> Array:
+    """Some of the data's rows, on what a block takes."""
+    if isinstance(space := composite.space, KernelSpace):
+        return dense(picking(np.arange(space.size)[composite.fit.rows][near], space.size))
+    return dense(composite.live_rows()[near])

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from novikov_opt.models.base import Model
+from novikov_opt.models.base import Model, Stated
+from novikov_opt.models.composed import Composed
 from novikov_opt.solvers.protocol import Solver
-from novikov_opt.solvers.registry import solve
+from novikov_opt.solvers.registry import as_model, solve
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -17,9 +18,14 @@ Value = TypeVar("Value")
 
 
 def path(
-    build: Callable[[Value], Model], values: Iterable[Value], solver: str | Solver = "auto", tol: float = 1e-6
+    build: Callable[[Value], Model | Stated] | Stated,
+    values: Iterable[Value],
+    solver: str | Solver = "auto",
+    tol: float = 1e-6,
 ) -> "DataFrame":
     """Solve `build(value)` for each value in turn, each from the last solution, and each certified.
+
+    In place of `build`, a CVXPY problem with one parameter is solved for each value of that.
 
     A model that is not convex may reach another stationary point than it would from a cold start.
 
@@ -30,11 +36,12 @@ def path(
     """
     import pandas as pd
 
+    build = build if callable(build) else _varied(build)
     rows: list[tuple[object, ...]] = []
     last = model = None
     shape: tuple[object, ...] = ()
     for value in values:
-        began, model = perf_counter(), build(value).following(model)
+        began, model = perf_counter(), as_model(build(value)).following(model)
         before, shape = shape, _shape(model)
         last = solve(model, solver, tol, start=last if shape == before else None)
         kept = getattr(last, "support", getattr(last, "coef", None))
@@ -49,9 +56,23 @@ def path(
     return pd.DataFrame(rows, columns=[*columns, "solution"])
 
 
+def _varied(problem: Stated) -> Callable[[object], Stated]:
+    if not hasattr(problem, "parameters") or len(parameters := problem.parameters()) != 1:
+        raise ValueError(
+            "path takes a function from a value to a model, or a CVXPY problem with one parameter"
+        )
+
+    def build(value: object) -> Stated:
+        parameters[0].value = value
+        return problem
+
+    return build
+
+
 def _shape(model: Model) -> tuple[object, ...]:
     """What must agree for one model's solution to be a start for the next."""
     model = getattr(model, "primal", model)
     has_kernel = bool(getattr(model, "kernel", None) or getattr(model, "kernels", None))
     data = getattr(model, "data", None)
-    return type(model), data and data.X.shape, has_kernel, getattr(model, "size", 0)
+    sizes = (len(model.composite.cost),) if isinstance(model, Composed) else ()
+    return type(model), data and data.X.shape, has_kernel, getattr(model, "size", 0), sizes

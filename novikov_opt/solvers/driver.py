@@ -13,7 +13,7 @@ import numpy as np
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import primal_of
+from novikov_opt.models.composed import primal_of
 from novikov_opt.models.solution import INTERRUPTED, Outcome, Seconds, Solution, Step
 from novikov_opt.numerics.deadline import OutOfTime, by_cutoff
 from novikov_opt.numerics.machine import own_threads
@@ -222,6 +222,13 @@ class Run(Generic[S]):
         objective = certificate.lower if model.maximises else certificate.upper
         if certificate.basis == "residual" and (model.maximises or not isfinite(objective)):
             objective = own.estimate
+        history = tuple(self.history)
+        if model.sense < 0:
+            objective, certificate, history = (
+                -objective,
+                certificate.negated(),
+                tuple(step.negated() for step in history),
+            )
         details = {**answer.details, **self.details}
         build, total = self.context.build_seconds, perf_counter() - self.began
         outcome = Outcome(
@@ -233,7 +240,7 @@ class Run(Generic[S]):
             routes=tuple(self.context.routes),
             claim=self.claim,
             iterations=self.iterations,
-            history=tuple(self.history),
+            history=history,
             seconds=Seconds(build, total - build - self.certify_seconds, self.certify_seconds),
             details=details,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import primal_of
+from novikov_opt.models.composed import primal_of
 from novikov_opt.numerics.arrays import positive, whole
 from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.methods.tuned import (
@@ -54,27 +54,27 @@ class Newton(_Family):
 
     def _refusal(self, shape: Shape) -> str | None:
         return _not_piecewise(shape) or (
-            "it takes no kernel" if shape.kernel else None if shape.newton else _TOO_LARGE
+            "it takes no kernel" if shape.has_kernel else None if shape.newton else _TOO_LARGE
         )
 
 
 @dataclass(frozen=True)
 class SmoothNewton(_Family):
-    """Newton steps on a smooth loss, with a kernel or under quadratic penalties and L1."""
+    """Newton steps on a smooth loss, under quadratic penalties and L1."""
 
     name = "smooth-newton"
 
     def _refusal(self, shape: Shape) -> str | None:
-        needs = "it needs a smooth loss under quadratic penalties and L1 alone, or the logistic loss with a kernel"
-        return None if shape.smooth or shape.smooth_kernel else needs
+        needs = "it needs a smooth loss under quadratic penalties and L1 alone, and no kernel"
+        return None if shape.smooth else needs
 
 
 @dataclass(frozen=True)
 class Proximal(_Family):
-    """The proximal method of multipliers, with semismooth Newton steps, for any known terms on the features."""
+    """The proximal method of multipliers, with semismooth Newton steps, for any known terms."""
 
     def _refusal(self, shape: Shape) -> str | None:
-        return None if shape.proximal else "it takes no kernel, no ρ and no linear penalty"
+        return None
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
         return by_proximal_multipliers(Job.of(model, context))
@@ -95,7 +95,7 @@ class SMO(_Family):
 
     def _refusal(self, shape: Shape) -> str | None:
         return _not_piecewise(shape) or (
-            None if shape.as_kernel else "it is for kernels other than the linear one"
+            None if shape.as_kernel else "it is for one loss under a kernel other than the linear one"
         )
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
@@ -119,7 +119,7 @@ class Coordinate(_Family):
     def _refusal(self, shape: Shape) -> str | None:
         needs = (
             "it takes no kernel"
-            if shape.kernel
+            if shape.has_kernel
             else "it needs a ridge on every feature, no other term on the intercept, and no ρ"
         )
         return _not_piecewise(shape) or (None if shape.diagonal and shape.has_targets else needs)

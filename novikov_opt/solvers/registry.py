@@ -1,5 +1,6 @@
 """Solvers by name, and the three ways to use one: `solve`, `iterate` and `certify`."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -7,12 +8,12 @@ from dataclasses import replace
 from difflib import get_close_matches
 from math import inf
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.models.base import Model
+from novikov_opt.models.base import Model, Stated
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import primal_of
+from novikov_opt.models.composed import primal_of
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import positive
@@ -52,10 +53,22 @@ def named(solver: str | Solver) -> Solver:
     raise ValueError(f"unknown solver {solver!r}.{hint} The solvers are: {', '.join(available())}")
 
 
-def available(model: Model | None = None) -> list[str]:
+def available(model: Model | Stated | None = None) -> list[str]:
     """The names of all solvers, or of those that take the model."""
+    model = None if model is None else as_model(model)
     solvers = [*NAMED.items(), *((solver.name, solver) for solver in map(CVXPY, installed()))]
     return ["auto", *(name for name, solver in solvers if model is None or not solver.refusal(model))]
+
+
+def as_model(model: Model[S] | Stated) -> Model[S]:
+    """A model as it is, and a CVXPY problem as a model."""
+    if isinstance(model, Model):
+        return model
+    if not ((cvxpy := sys.modules.get("cvxpy")) and isinstance(model, cvxpy.Problem)):
+        raise TypeError(f"expected a model, such as SVM(data) or a CVXPY problem, not {type(model).__name__}")
+    from novikov_opt.models.stated import from_cvxpy
+
+    return cast(Model[S], from_cvxpy(model))
 
 
 def _run(
@@ -66,8 +79,6 @@ def _run(
     start: Solution | Candidate | None,
     stepping: bool = False,
 ) -> Run[S]:
-    if not isinstance(model, Model):
-        raise TypeError(f"the first argument is a model, such as SVM(data), not {type(model).__name__}")
     if not 0 < positive(tol, "tol") < 1:
         raise ValueError(f"tol is a relative gap, so it must be under 1, not {tol}")
     if not isinstance(start, Solution | Candidate | None):
@@ -104,7 +115,7 @@ def _deadline(time_limit: float | None) -> float:
 
 
 def solve(
-    model: Model[S],
+    model: Model[S] | Stated,
     solver: str | Solver = "auto",
     tol: float = 1e-6,
     time_limit: float | None = None,
@@ -118,7 +129,7 @@ def solve(
     At the time limit, or on Ctrl-C, it returns the best point so far with its true gap.
 
     Args:
-        model: What to solve.
+        model: What to solve. A CVXPY problem also gets the answer in its variables and constraints.
         solver: A name from `solvers.available()`, or a `Solver` object with options.
         tol: The relative gap to reach.
         time_limit: Seconds. Solvers look at the clock between steps, so a step can overrun it.
@@ -129,9 +140,10 @@ def solve(
     Returns:
         A `Solution`, of the subclass that suits the model.
     """
-    run = _run(model, solver, tol, _deadline(time_limit), start)
+    deadline = _deadline(time_limit)
+    run = _run(model := as_model(model), solver, tol, deadline, start)
     _require_unchanged(model)
-    solution = _finished(run, progress)
+    model.deliver(solution := _finished(run, progress))
     is_unproved = solution.status is Status.STATIONARY and model.provable
     if warn and (is_unproved or not run.solver.content(solution)):
         reached = "" if is_unproved else f" at gap {solution.certificate.error:.2g}, not {tol:g}"
@@ -165,7 +177,7 @@ def solved(
 
 
 def iterate(
-    model: Model[S],
+    model: Model[S] | Stated,
     solver: str | Solver = "auto",
     tol: float = 1e-6,
     start: Solution | Candidate | None = None,
@@ -174,8 +186,8 @@ def iterate(
 
     The solver's own latest point, which may be worse, is in `step.details["candidate"]`.
     """
-    run = _run(model, solver, tol, inf, start, stepping=True)
-    _require_unchanged(model)
+    run = _run(as_model(model), solver, tol, inf, start, stepping=True)
+    _require_unchanged(run.model)
 
     def steps() -> Iterator[S]:
         last = None
@@ -184,20 +196,35 @@ def iterate(
                 raise KeyboardInterrupt
             paused = perf_counter()
             run.details["candidate"] = run.latest
-            yield (last := run.solution())
+            run.model.deliver(last := run.solution())
+            yield last
             run.began += perf_counter() - paused
         if last is None or last.reason != run.reason:  # only now is it known why the solver ended
-            yield run.solution()
+            run.model.deliver(last := run.solution())
+            yield last
 
     return steps()
 
 
-def certify(model: Model, answer: "Candidate | Solution | BaseEstimator", tol: float = 1e-6) -> Certificate:
+def certify(
+    model: Model | Stated, answer: "Candidate | Solution | BaseEstimator | None" = None, tol: float = 1e-6
+) -> Certificate:
     """Judge anyone's answer: a `Candidate`, a `Solution`, or a fitted estimator such as `SVC` or `LinearSVR`.
 
     The answer is judged as it is given, so one that breaks a constraint is not optimal. If it brings no
-    bound of its own, the bound comes from a solve of the model.
+    bound of its own, the bound comes from a solve of the model. For a CVXPY problem, the answer is by default what
+    its variables hold.
     """
+    model = as_model(model)
+    if answer is None:
+        if not hasattr(stated := primal_of(model) or model, "present"):
+            raise TypeError("certify needs an answer, unless the model is a CVXPY problem")
+        answer = stated.present()
+    certificate = _certified(model, answer, tol)
+    return certificate if model.sense > 0 else certificate.negated()
+
+
+def _certified(model: Model, answer: "Candidate | Solution | BaseEstimator", tol: float) -> Certificate:
     context = _run(model, "auto", tol, inf, None).context
     _require_unchanged(model)
     answer = answer.point if isinstance(answer, Solution) else answer

@@ -16,13 +16,13 @@ from novikov_opt.engines import linear, smooth
 from novikov_opt.engines.bands import MOST_PIVOTED, WIDE
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import primal_of
+from novikov_opt.models.composed import primal_of
 from novikov_opt.models.fusion import Fusion
-from novikov_opt.numerics.arrays import stored
+from novikov_opt.numerics.arrays import spread_of, stored
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.methods import tuned
-from novikov_opt.solvers.methods.cvxpy import CVXPY
+from novikov_opt.solvers.methods.cvxpy import CVXPY, library_for
 from novikov_opt.solvers.methods.enumeration import Exact
 from novikov_opt.solvers.methods.farthest_pair import FarthestPair
 from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
@@ -31,8 +31,7 @@ from novikov_opt.solvers.methods.l1_search import L1Search
 from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton
 from novikov_opt.solvers.methods.tuned import Engine, Job, among_features
 from novikov_opt.solvers.protocol import Context, Solver
-from novikov_opt.terms.losses import SmoothLoss
-from novikov_opt.terms.piecewise import Piecewise
+from novikov_opt.terms.piecewise import NOTHING, Piecewise
 
 FEW_ROWS = 700  # pivots from nothing beat every other start up to here
 TALL = 4, 500  # past 4 rows to a feature and 500 more, smoothed steps beat interior-point steps
@@ -44,6 +43,7 @@ PASSES_WITH_TERMS, FEW_CONSTRAINTS = (
     300,
     20,
 )  # of coordinate descent under other terms, before `proximal` takes over
+LOCAL_BLOCKS = 20  # values for each feature, which bounds and differences do not pass
 ALL_PASSES = 20_000  # of coordinate descent, where nothing else can take over
 
 
@@ -55,8 +55,12 @@ class Shape:
         self.warm = start is not None and start.coef is not None and start.duals is not None
         self.rows = len(composite.fit.weights) * (2 if isinstance(loss, Piecewise) and loss.tube else 1)
         self.features = composite.space.size + 1
-        self.kernel = composite.is_piecewise and isinstance(composite.space, KernelSpace)
-        self.linear = composite.is_piecewise and not self.kernel
+        self.has_kernel, self.has_levels = (
+            isinstance(composite.space, KernelSpace),
+            composite.has_plain_levels,
+        )
+        self.kernel = composite.is_piecewise and self.has_kernel and composite.is_plain and self.has_levels
+        self.linear = composite.is_piecewise and not self.has_kernel and loss != NOTHING
         self.factorable = min(composite.space.data.X.shape) <= LARGEST
         self.newton = self.linear and self.factorable
         self.hard = loss.is_constraint
@@ -65,7 +69,7 @@ class Shape:
         self.tall = self.rows >= TALL[0] * self.features + TALL[1]
         self.has_targets = not composite.cost.any()
         # The quick routes need a Gram matrix, and a margin of a known size.
-        self.gram = self.newton and composite.is_plain and len(composite.cost) < 2
+        self.gram = self.newton and composite.is_plain and len(composite.cost) < 2 and self.has_levels
         self.cuts = self.gram and self.hard and self.features < min(self.rows, MOST_PIVOTED)
         self.quick = self.gram and self.has_targets and not self.cuts
 
@@ -86,6 +90,12 @@ class Shape:
         return self.kernel or (
             self.linear
             and not self.has_targets
+            and self.has_levels
+            and not (
+                self.composite.blocks
+                or self.composite.tilt is not None
+                or np.any(self.composite.diagonal != 1)
+            )
             and (self.wide or self.rows < FEW_ROWS or not self.factorable)
         )
 
@@ -95,26 +105,18 @@ class Shape:
         return not isinstance(self.composite.space, KernelSpace) and smooth.takes(self.composite)
 
     @property
-    def proximal(self) -> bool:
-        """Whether it is linear, with known terms, and bounded below as far as they show."""
-        composite = self.composite
-        return (
-            not isinstance(composite.space, KernelSpace)
-            and composite.has_dual
-            and not composite.has_linear_part
-        )
+    def needs_proximal(self) -> bool:
+        """Whether its terms are known, and interior-point steps would be dear or do not apply."""
+        blocks = sum(stored(block.A) for block in self.composite.others)
+        has_large_blocks = blocks > stored(self.composite.space.data.X) / 2 + LOCAL_BLOCKS * self.features
+        is_dear = self.factors_are_dear or has_large_blocks or not self.newton
+        return self.composite.has_dual and not self.ridge_alone and is_dear
 
     @property
     def factors_are_dear(self) -> bool:
         """Whether the data are so large, or so sparse for their size, that a factor costs many passes over them."""
         X = self.composite.space.data.X
         return not self.factorable or min(X.shape) ** 3 > PASSES_PER_FACTOR * stored(X) > 1e8
-
-    @property
-    def smooth_kernel(self) -> bool:
-        return isinstance(self.composite.space, KernelSpace) and isinstance(
-            self.composite.fit.term, SmoothLoss
-        )
 
     @cached_property
     def passes(self) -> int:
@@ -132,7 +134,7 @@ class Shape:
             return 0 if self.factorable else ALL_PASSES
         if X.nnz < 3e4 and min(X.shape) <= 400:  # Newton's method takes no time at all
             return 0
-        price = np.inf if self.hard else float(fit.weights.mean() / (np.std(fit.target) or 1.0))
+        price = np.inf if self.hard else float(fit.weights.mean() / spread_of(fit.target))
         hardness = price * float(np.einsum("i,i", X.data, X.data)) / X.shape[0]  # C·‖x‖²
         if min(X.shape) <= 400:  # it wins only if one visit takes most rows to their bounds
             return 50 if hardness < 0.1 else 0
@@ -145,7 +147,9 @@ class Shape:
         """Whether no tuned route is sure of it, or it is small and has terms that may have troubled one."""
         composite, is_small = self.composite, self.rows <= MOST_FOR_CLARABEL
         is_sure = self.newton or self.as_kernel or self.passes > 0
-        is_troubled = (self.linear and not self.gram and is_small) or composite.tilt is not None
+        is_troubled = (self.linear and not self.gram and is_small) or (
+            composite.has_linear_part and ((is_small and self.linear) or not self.as_kernel)
+        )
         return (is_troubled or not is_sure) and all(part.term.has_cvxpy_form for part in composite.parts)
 
 
@@ -189,17 +193,16 @@ ROUTES = (
         Engine("smo", partial(tuned.by_decomposition, patient=True)),
         lambda s: s.kernel or (s.as_kernel and not s.newton),
     ),
-    Route("kernel-newton", Engine("smooth-newton", tuned.by_kernel_newton), lambda s: s.smooth_kernel),
     Route(
         "smooth-newton",
         Engine("smooth-newton", tuned.by_smooth_newton),
         lambda s: s.smooth,
     ),
-    # Any linear model with known terms. Interior-point steps are surer, where they apply and are cheap.
+    # Any model with known terms. Interior-point steps are surer, where they apply and are cheap.
     Route(
         "proximal",
         Engine("proximal", tuned.by_proximal_multipliers),
-        lambda s: s.proximal and not s.ridge_alone and (s.factors_are_dear or not s.newton),
+        lambda s: s.needs_proximal,
     ),
     Route(
         "interior-gram",
@@ -240,6 +243,9 @@ def routes_for(model: Model, context: Context) -> Iterator[Route]:
         job = Job.of(model, context)
         shape = Shape(job.composite, job.start)
         yield from (route for route in ROUTES if route.applies and route.applies(shape))
+        return
+    if model.is_library_only:
+        yield Route((solver := library_for(model)).name, solver)
         return
     able = [route for route in ROUTES if not (route.applies or route.solver.refusal(model))]
     yield from able

@@ -9,9 +9,10 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from novikov_opt.data.spelling import spelt
-from novikov_opt.models.base import Model
+from novikov_opt.models.base import Model, Stated
 from novikov_opt.models.bisection import Bisection
-from novikov_opt.models.convex import Dual, primal_of
+from novikov_opt.models.composed import Dual, primal_of
+from novikov_opt.models.convex import Convex
 from novikov_opt.models.separation import Separation
 from novikov_opt.models.svm import SVM
 from novikov_opt.numerics.arrays import positive
@@ -20,7 +21,7 @@ from novikov_opt.solvers.catalogue import NAMED
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.progress import bars
 from novikov_opt.solvers.protocol import Solver
-from novikov_opt.solvers.registry import available, named
+from novikov_opt.solvers.registry import as_model, available, named
 from novikov_opt.solvers.routes import ROUTES
 from novikov_opt.studies.report import layout
 from novikov_opt.studies.report.page import write_report
@@ -29,7 +30,8 @@ from novikov_opt.studies.trials import Row, Trial, run_trials
 from novikov_opt.studies.worker import packed
 
 Name = TypeVar("Name")  # anything that prints
-Models: TypeAlias = Model | Iterable[Model] | Mapping[Name, Model | Iterable[Model]]
+One: TypeAlias = Model | Stated
+Models: TypeAlias = One | Iterable[One] | Mapping[Name, One | Iterable[One]]
 
 _GENERAL = ["osqp", "clarabel", "scs"]  # these solve the form that they are given
 
@@ -76,7 +78,8 @@ def compare(
     time limit gets a row that says so, and the rest go on. Ctrl-C returns the rows so far.
 
     Args:
-        models: A model, several, or a mapping from names to models. An SVM and its dual are one problem.
+        models: A model or a CVXPY problem, several, or a mapping from names to them. An SVM and its dual are
+            one problem.
         solvers: Names, `Solver` objects, or "all". By default, a choice that suits each model.
         tol: The relative gap to reach, or several.
         time_limit: Seconds for each run. A solver that has not come back soon after is ended.
@@ -124,9 +127,8 @@ def _problems(models: Models[Name]) -> dict[str, dict[str, Model]]:
     ]
     problems: dict[str, dict[str, Model]] = {}
     names: dict[Model, str] = {}
-    for name, model in pairs:
-        if not isinstance(model, Model):
-            raise TypeError(f"compare takes models, such as SVM(data), not {type(model).__name__}")
+    for name, given_model in pairs:
+        model = as_model(given_model)
         form, primal = "dual" if isinstance(model, Dual) else "primal", primal_of(model) or model
         if primal not in names or form in problems[names[primal]]:
             names[primal] = _unused(name or f"model {len(problems) + 1}", problems)
@@ -172,7 +174,9 @@ def _lineup(model: Model, everyone: bool, beside_primal: bool) -> list[str]:
         return [n for n in available() if not beside_primal or n == "osqp" or n not in ("auto", *NAMED)]
     if beside_primal:
         return _GENERAL
-    if primal := primal_of(model):
+    if (primal := primal_of(model)) and not isinstance(primal, Convex):
+        return ["auto", "proximal", *_GENERAL]
+    if primal:
         return ["auto", "libsvm", "liblinear", *_GENERAL, *["novikoff"] * isinstance(primal, SVM)]
     if isinstance(model, Bisection):
         return ["exact", "farthest-pair"]

@@ -58,7 +58,8 @@ class Results:
         """
         if row.solution is None or not isfinite(value := row.solution.objective):
             return nan
-        maximises = self.models[row.model][row.form].maximises
+        model = self.models[row.model][row.form]
+        maximises = model.maximises == (model.sense > 0)
         found, proved = self.bounds[row.model][:: 1 if maximises else -1]
         if (
             not isfinite(proved)

@@ -16,7 +16,7 @@ import numpy as np
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
 from novikov_opt.models.bisection import Bisection
-from novikov_opt.models.convex import Dual
+from novikov_opt.models.composed import Dual
 from novikov_opt.models.nu import OneClassSVM
 from novikov_opt.models.regression import Regression
 from novikov_opt.models.separation import Separation
@@ -164,7 +164,7 @@ def _miniature(model: M) -> M:
         return replace(model, points=model.points[:12], min_size=1)
     data = getattr(model, "data", None)
     if not (is_dataclass(model) and isinstance(data, Dataset)):
-        raise TypeError(f"a {type(model).__name__} has no rows to take a few of")
+        return model  # it has no rows to take a few of
     if isinstance(model, Regression | OneClassSVM):
         small = data.take(rows := np.flatnonzero(data.weights)[:60])
     else:

@@ -14,7 +14,7 @@ from novikov_opt.terms.own import Function, convex_expression, evaluate
 from novikov_opt.terms.piecewise import Piecewise, Separable
 
 if TYPE_CHECKING:
-    from cvxpy import Expression
+    from cvxpy import Expression, Variable
 
 
 class Loss(Separable):
@@ -202,9 +202,18 @@ class CustomLoss(Loss):
         import cvxpy as cp
 
         object.__setattr__(self, "name", self.name or getattr(self.function, "__name__", "function"))
-        trial = convex_expression(self.function, cp.Variable(3, name="m"), f"the loss {self.name!r}")
-        if trial.shape != (3,):
+        try:
+            self.function(trial := cp.Variable(3, name="m"))
+        except (ValueError, IndexError):  # it has data for each row, so the model checks it
+            return
+        self.checked(trial)
+
+    def checked(self, margins: "Variable") -> "Expression":
+        """Its expression, which is refused by name unless it is convex and has an entry for each margin."""
+        losses = convex_expression(self.function, margins, f"the loss {self.name!r}")
+        if losses.shape != margins.shape:
             raise ValueError(f"the loss {self.name!r} must give one value a margin, and not their sum")
+        return losses
 
     def value(self, v: Array) -> Array:
         return evaluate(self.function, v)

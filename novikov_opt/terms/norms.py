@@ -1,4 +1,4 @@
-"""Terms made of norms: a sum of Euclidean norms, a ball, and a matrix's quadratic form."""
+"""Terms made of norms: a sum of Euclidean norms, a ball, a norm's square, and a matrix's quadratic form."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -82,7 +82,7 @@ class _Supercoercive(Term):
         return multipliers
 
     def box(self, multipliers: Array, weights: Array) -> tuple[Array, Array]:
-        return ZERO.box(multipliers, weights)
+        return np.full(len(multipliers), -np.inf), np.full(len(multipliers), np.inf)
 
     def gauge(self, sizes: Array, weights: Array) -> float:
         return 0.0
@@ -143,6 +143,49 @@ class Ball(_Supercoercive):
         import cvxpy as cp
 
         return Written(-self.radius * cp.norm(multipliers, "inf" if self.p == 1 else 2), [])
+
+
+@dataclass(frozen=True)
+class NormSquared(_Supercoercive):
+    """½w‖v‖ₚ², for p = 1 or ∞. Its dual value is −‖λ‖²/(2w) in the other of those norms."""
+
+    p: float
+    splits = False
+
+    @property
+    def _other(self) -> float:
+        return np.inf if self.p == 1 else 1
+
+    def total(self, v: Rounded, weights: Array) -> float:
+        return float((1 + roundoff(2 * len(v.value))) * weights[0] * np.linalg.norm(v.size, self.p) ** 2 / 2)
+
+    def dual_total(self, multipliers: Rounded, weights: Array) -> float:
+        square = float(np.linalg.norm(multipliers.size, self._other)) ** 2
+        return -(1 + roundoff(2 * len(multipliers.value))) * square / (2 * float(weights[0]))
+
+    def evened(self, step: Array) -> Array:
+        return np.full(len(step), np.exp(np.log(step).mean()))
+
+    def proximal(self, p: Array, step: Array, weights: Array) -> tuple[Array, Derivative]:
+        """The k largest entries of p are cut down to a level, or for p = ∞, are lowered by it."""
+        c = step[0] / weights[0] if self.p == 1 else weights[0] / step[0]
+        level = (np.cumsum(np.sort(np.abs(p))[::-1]) / (c + np.arange(1, len(p) + 1))).max()
+        beyond, clipped, one = np.abs(p) > level, np.clip(p, -level, level), np.zeros(len(p), int)
+        u = beyond * np.sign(p) / np.sqrt(c + beyond.sum())
+        if self.p == 1:
+            return clipped, Derivative(1.0 * ~beyond, u, one)
+        return p - clipped, Derivative(1.0 * beyond, u, one, -1.0)
+
+    def primal_form(self, v: "Expression", weights: Array) -> Written:
+        import cvxpy as cp
+
+        copy = cp.Variable(v.shape, name="normed")
+        return Written(weights[0] * cp.square(cp.norm(copy, self.p)) / 2, [copy - v == 0])
+
+    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+        import cvxpy as cp
+
+        return Written(-cp.square(cp.norm(multipliers, self._other)) / (2 * weights[0]), [])
 
 
 @dataclass(frozen=True, eq=False)

@@ -157,6 +157,8 @@ class Piecewise(Separable):
         # The slacks are explicit, as some solvers mishandle CVXPY's own form of max(0, ·).
         import cvxpy as cp
 
+        if self.lower == self.upper:
+            return Written(0.0, [0 * v == 0])
         cost, excess, rules = 0.0, self.corner - v, []
         for slope, side, name in ((self.upper, 1, "delta"), (self.lower, -1, "surplus")):
             if 0 < abs(slope) < np.inf:
@@ -188,4 +190,5 @@ HALF_SQUARE = Pieces(-np.inf, np.inf, curvature=1.0)  # ½v²
 POSITIVE_PART = Pieces(0.0, 1.0)  # max(0, −v)
 NOT_NEGATIVE = Pieces(0.0, np.inf)  # v ≥ 0
 ZERO = Pieces(-np.inf, np.inf)  # v = 0
+NOTHING = Pieces(0.0, 0.0)  # 0
 AT_LEAST_ONE = Pieces(0.0, np.inf, corner=1.0)  # v ≥ 1

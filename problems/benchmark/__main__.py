@@ -26,6 +26,7 @@ RACES = [
     "constraints",
     "logistic",
     "kernel_logistic",
+    "stated",
     "ordered",
     "path",
     "separation",

@@ -10,6 +10,7 @@ from time import perf_counter
 
 import numpy as np
 import peers
+import scripts
 from peers import timed
 
 import novikov_opt as no
@@ -136,6 +137,17 @@ class Races:
                 for loss in (no.Logistic(), no.Hinge())
             )
             yield name, ours, "our hinge", hinge
+
+    def stated(self):
+        """Problems written in CVXPY, from building to answer, against `problem.solve("CLARABEL")`"""
+        for name, build in scripts.problems(self.sets):
+            ours, solution = certified(lambda build=build: no.solve(build()), self.seconds / 4)
+            began = perf_counter()
+            optimum = build().solve("CLARABEL")
+            theirs = perf_counter() - began
+            if abs(optimum - solution.objective) > peers.ACCURACY * abs(optimum):
+                raise RuntimeError(f"{name}: Clarabel found {optimum}, and we found {solution.objective}")
+            yield name, ours, "Clarabel", theirs
 
     def ordered(self):
         """Ordered selection on spectra, against the same alternation on other solvers"""

@@ -15,7 +15,7 @@ from novikov_opt.composite.cvxpy_form import primal_form
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import Convex, primal_of
+from novikov_opt.models.composed import Composed, primal_of
 from novikov_opt.numerics.arrays import stored
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
@@ -70,10 +70,11 @@ class CVXPY(Solver):
             return f"CVXPY has no solver {self.solver!r} installed"
         if reason := model.no_cvxpy_form():
             return reason
-        if self.solver.upper() == "CLARABEL":  # it takes every cone
+        if self.solver.upper() == "CLARABEL" and not model.is_library_only:  # it takes every cone
             return None
         try:
-            model.to_cvxpy().get_problem_data(self.solver.upper())
+            with np.errstate(invalid="ignore"):
+                model.to_cvxpy().get_problem_data(self.solver.upper())
         except cp.SolverError:
             return "it does not support the kind of cone or objective that the model needs"
         return None
@@ -86,7 +87,8 @@ class CVXPY(Solver):
         require_memory(FLOATS_PER_VALUE * _values(model), f"handing the model to {name}")
         with context.building():
             problem, read = model.formulate()
-            data, chain, inverse = problem.get_problem_data(name, solver_opts={**fixed, **self.options})
+            solver = _without_inferred_bounds(name) if model.is_library_only else name
+            data, chain, inverse = problem.get_problem_data(solver, solver_opts={**fixed, **self.options})
         iterations, size = 0, 1.0
         for run, tightening in enumerate((1e-2, 1e-4, 1e-5, 1e-6) if tolerances else (1,)):
             options = (
@@ -112,14 +114,41 @@ class CVXPY(Solver):
                 read(),
                 abs(raw.obj_val) if name == "CLARABEL" and 0 < abs(raw.obj_val) < inf else size,
             )
-            has_own_terms = primal_of(model) and not model.provable
+            has_own_terms = (primal_of(model) or model.is_library_only) and not model.provable
             conic = (np.array(raw.x), np.array(raw.z)) if has_own_terms and name == "CLARABEL" else None
-            if "unbounded" in found.status and isinstance(model, Convex) and model.composite.tilt is not None:
+            if (
+                "unbounded" in found.status
+                and isinstance(model, Composed)
+                and model.composite.has_linear_part
+            ):
                 point = _descent(model, name)
             details = {**point.details, "options": options}
             yield replace(point, conic=conic, iterations=iterations, claim=found.status, details=details)
             if found.status == "user_limit" and name != "CLARABEL":
                 return
+
+
+def library_for(model: Model) -> CVXPY:
+    """Clarabel, or for a mixed-integer problem the first installed solver that takes it."""
+    from cvxpy.reductions.solvers.defines import INSTALLED_MI_SOLVERS
+
+    if not model.to_cvxpy().is_mixed_integer():
+        return CVXPY()
+    for solver in map(CVXPY, sorted(INSTALLED_MI_SOLVERS, key=lambda name: name != "HIGHS")):
+        if not solver.refusal(model):
+            return solver
+    raise ValueError(
+        "no installed solver takes this mixed-integer problem; HiGHS takes linear ones, and SCIP the rest"
+    )
+
+
+def _without_inferred_bounds(name: str) -> object:
+    """CVXPY infers bounds on its own variables for solvers that take them, and 0·∞ can make those of `pos` wrong."""
+    from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
+
+    if not getattr(solver := SOLVER_MAP_CONIC.get(name), "BOUNDED_VARIABLES", False):
+        return name
+    return type(name, (type(solver),), {"BOUNDED_VARIABLES": False, "name": lambda _: f"PLAIN_{name}"})()
 
 
 def _as_taken(options: Mapping[str, object]) -> dict[str, object]:
@@ -139,17 +168,17 @@ def _values(model: Model) -> float:
     return len(data) ** 2 / 4 if on_gram else stored(data.X) + len(data)
 
 
-def _descent(model: Convex, solver: str) -> Candidate:
+def _descent(model: Composed, solver: str) -> Candidate:
     """A feasible point, and the direction in a unit box along which the objective falls the fastest."""
     import cvxpy as cp
 
-    if not model.provable:
+    if not model.provable or model.kernel:
         return Candidate()
-    bounded, start = primal_form(replace(model.composite, tilt=None), model.variables)
-    far, direction = primal_form(model.composite.recession(), model.variables)
-    box = [
-        cp.abs(variable) <= 1 for variable in far.variables() if variable.name() in ("a", *model.variables)
-    ]
+    bounded, start = primal_form(
+        replace(model.composite, tilt=None, cost=0 * model.composite.cost), model.names
+    )
+    far, direction = primal_form(model.composite.recession(), model.names)
+    box = [cp.abs(variable) <= 1 for variable in far.variables() if variable.name() in ("a", *model.names)]
     for problem in (bounded, cp.Problem(far.objective, far.constraints + box)):
         with suppress(cp.SolverError):
             problem.solve(solver)

@@ -8,7 +8,7 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.standard import CentredPolynomial
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import primal_of
+from novikov_opt.models.composed import primal_of
 from novikov_opt.models.nu import NuSVM, OneClassSVM
 from novikov_opt.models.regression import Regression
 from novikov_opt.numerics.arrays import Array, dense, scattered

@@ -11,7 +11,8 @@ from novikov_opt.composite.cvxpy_form import gram
 from novikov_opt.kernels.standard import RBF, Polynomial
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import Convex, primal_of
+from novikov_opt.models.composed import primal_of
+from novikov_opt.models.convex import Convex
 from novikov_opt.models.nu import NuSVM, OneClassSVM
 from novikov_opt.models.regression import Regression
 from novikov_opt.models.svm import SVM
@@ -64,7 +65,7 @@ class LIBSVM(Solver):
     max_iter: int = 5_000_000
 
     def refusal(self, model: Model) -> str | None:
-        if (primal := primal_of(model)) is None:
+        if not isinstance(primal := primal_of(model), Convex):
             return "it solves SVMs and their kin only"
         if primal.rules or not primal.provable or not _counterpart(primal):
             return f"{_CONSTRAINED}, and only the loss Hinge() or EpsilonInsensitive()"
@@ -78,8 +79,9 @@ class LIBSVM(Solver):
         from sklearn import svm
 
         primal = primal_of(model)
-        counterpart = primal and _counterpart(primal)
-        assert primal and counterpart
+        assert isinstance(primal, Convex)
+        counterpart = _counterpart(primal)
+        assert counterpart
         (name, options), kernel, iterations = counterpart, primal.kernel, 0
         options |= {"cache_size": self.cache_mb, "max_iter": self.max_iter}
         with context.building():
@@ -133,7 +135,7 @@ class LIBLINEAR(Solver):
         return options | {"loss": names[type(loss)]} if type(loss) in names else None
 
     def refusal(self, model: Model) -> str | None:
-        if (primal := primal_of(model)) is None or primal.rules or not self._options(primal):
+        if not isinstance(primal := primal_of(model), Convex) or primal.rules or not self._options(primal):
             return f"{_CONSTRAINED}, and only the loss Hinge(), SquaredHinge(), EpsilonInsensitive() or SquaredError()"
         if primal.composite.fit.term.is_constraint:
             return "it has no hard margin"
@@ -147,6 +149,7 @@ class LIBLINEAR(Solver):
         from sklearn.svm import LinearSVC, LinearSVR
 
         primal, iterations = primal_of(model), 0
+        assert isinstance(primal, Convex)
         fixed = self._options(primal)
         assert primal and fixed
         # A larger constant column is penalised less.

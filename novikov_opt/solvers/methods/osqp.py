@@ -12,7 +12,7 @@ from novikov_opt.composite.spaces import KernelSpace
 from novikov_opt.engines.reduction import Reduction
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
-from novikov_opt.models.convex import Dual, primal_of
+from novikov_opt.models.composed import Dual, primal_of
 from novikov_opt.numerics.arrays import Array, Matrix, stored, whole
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.solvers.methods.cvxpy import FLOATS_PER_VALUE
@@ -41,6 +41,8 @@ class OSQP(Solver):
     def refusal(self, model: Model) -> str | None:
         if (primal := primal_of(model)) is None:
             return "it solves SVMs and their kin only"
+        if primal.kernel and not primal.composite.is_plain:
+            return "under a kernel it takes one loss and nothing else; cvxpy-osqp takes more"
         return None if primal.composite.is_piecewise else "it needs piecewise linear or quadratic terms"
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:

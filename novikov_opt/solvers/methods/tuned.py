@@ -13,7 +13,6 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.engines import linear
 from novikov_opt.engines.coordinate import coordinate_descent
 from novikov_opt.engines.kernel import conflict, decomposition
-from novikov_opt.engines.kernel_newton import kernel_newton
 from novikov_opt.engines.low_rank import low_rank_factor
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.engines.proximal import proximal_multipliers
@@ -22,7 +21,8 @@ from novikov_opt.engines.smooth import smooth_newton
 from novikov_opt.kernels.standard import Linear
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate, Report
-from novikov_opt.models.convex import Convex, primal_of
+from novikov_opt.models.composed import Composed, primal_of
+from novikov_opt.models.convex import Convex
 from novikov_opt.numerics.arrays import Array, squared_norms
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.solvers.protocol import Context, Solver
@@ -34,7 +34,7 @@ _OUTLYING = 1e3  # times the median distance from the middle
 class Job:
     """One solve of a convex model: what its routes share, and what the last of them reached."""
 
-    def __init__(self, model: Convex, context: Context) -> None:
+    def __init__(self, model: Composed, context: Context) -> None:
         self.model, self.composite, self.context = model, model.composite, context
         self.start = self.latest = None if context.start is None else model.point(context.start)
         self.iterations, self.cache_mb = 0, CACHE_MB
@@ -97,6 +97,8 @@ def spares_blas(family: str, model: Model) -> bool:
     """A kernel solve has threads of its own, and a linear one of middling size has products too small to share."""
     if family not in ("newton", "smooth-newton", "proximal") or (primal := primal_of(model)) is None:
         return family == "smo"
+    if primal.kernel:
+        return False
     X = primal.data.X
     if family != "newton" and sparse.issparse(X) and X.nnz > 1e5:  # its products are on our own threads
         return True
@@ -118,11 +120,7 @@ def by_smooth_newton(job: Job) -> Iterator[Candidate]:
 
 
 def by_proximal_multipliers(job: Job) -> Iterator[Candidate]:
-    return job.candidates(proximal_multipliers(job.composite, job.request(job.start)))
-
-
-def by_kernel_newton(job: Job) -> Iterator[Candidate]:
-    return job.candidates(kernel_newton(job.composite, job.request(job.start), 1e6 * job.cache_mb))
+    return job.candidates(proximal_multipliers(job.composite, job.request(job.start), 1e6 * job.cache_mb))
 
 
 def by_equal_rows(job: Job) -> Iterator[Candidate]:
@@ -141,7 +139,10 @@ def by_low_rank(job: Job) -> Iterator[Candidate]:
     """If the kernel has low rank, the answer of the linear model on its coordinates."""
     space, data = job.composite.space, job.model.data
     assert isinstance(space, KernelSpace)
-    if (found := low_rank_factor(space.double, space.diagonal * (data.weights > 0))) is None:
+    if (
+        not isinstance(job.model, Convex)
+        or (found := low_rank_factor(space.double, space.diagonal * (data.weights > 0))) is None
+    ):
         return
     L, pivots = found
     answer = job.nested(job.model.on(data.replace(X=L, feature_names=None, positions=None), kernel=None))
@@ -170,5 +171,5 @@ def without_outliers(job: Job) -> Iterator[Candidate]:
     """The answer for the other rows. It is the optimum if the outliers are well on their own sides of it."""
     data = job.model.data
     kept = data.replace(weights=data.weights * ~outliers(data))
-    if len(np.unique(data.y[kept.weights > 0])) > 1:
+    if isinstance(job.model, Convex) and len(np.unique(data.y[kept.weights > 0])) > 1:
         yield job.nested(job.model.on(kept, job.model.kernel))

@@ -9,7 +9,7 @@ import numpy as np
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
-from novikov_opt.models.convex import primal_of
+from novikov_opt.models.composed import primal_of
 from novikov_opt.models.nu import OneClassSolution
 from novikov_opt.models.regression import RegressionSolution
 from novikov_opt.models.separation import SeparationSolution

@@ -1,0 +1,1 @@
+"""From CVXPY's expression trees to a `Composite`. These modules import CVXPY, so they are imported on first use."""
