@@ -33,6 +33,7 @@ nav:
       - fusion.md
       - bisection.md
       - variants.md
+      - cvxpy.md
   - Solving:
       - solvers.md
       - certificates.md

@@ -229,3 +229,75 @@ def test_own_penalties_and_constraints_may_share_variables():
         "optimal",
         pytest.approx(largest.objective, rel=2e-6),
     )
+
+
+def test_a_quadratic_form_of_an_own_variable_counts():
+    P, u = X.T @ X / 80 + 1, cp.Variable(4)
+    a = (problem := svm()).var_dict["a"]
+    optimum = cp.Problem(cp.Minimize(problem.objective.expr + cp.norm1(a - u) + cp.quad_form(u, P))).solve(
+        "CLARABEL"
+    )
+    penalty = no.Ridge() + no.CustomPenalty(lambda a: cp.norm1(a - u) + cp.quad_form(u, P))
+    assert no.solve(no.SVM(DATA, penalty=penalty)).objective == pytest.approx(optimum, rel=2e-6)
+
+
+def test_certify_judges_the_slacks_as_they_are_held():
+    a, slack = cp.Variable(4), cp.Variable(80)
+    problem = cp.Problem(
+        cp.Minimize(cp.sum_squares(a) + cp.sum(slack)), [cp.multiply(G, X @ a) >= 1 - slack, slack >= 0]
+    )
+    problem.solve("CLARABEL")
+    best = slack.value
+    for change, status in ((0, "optimal"), (-5, "stopped"), (1, "stopped")):
+        slack.value = best + change
+        assert no.certify(problem).status == status
+
+
+def test_cones_go_to_a_library_and_a_failure_leaves_no_old_answer():
+    x, t, top = cp.Variable(4), cp.Variable(), cp.Parameter(value=1.0)
+    problem = cp.Problem(cp.Minimize(cp.sum(x)), [cone := cp.SOC(t, x), t <= top])
+    problem.solve("CLARABEL")  # which leaves a solver in the problem's cache
+    expected = np.ravel(cone.dual_value[1])
+    assert no.solve(problem).objective == pytest.approx(-2) and np.ravel(cone.dual_value[1]) == pytest.approx(
+        expected, abs=1e-6
+    )
+    top.value = -1.0
+    assert "calls it infeasible" in no.solve(problem, warn=False).reason
+    assert (problem.status, problem.value, x.value) == ("user_limit", None, None)
+    coned = no.solve(no.SVM(DATA, constraints=lambda a, b: [cp.SOC(cp.Constant(0.5), a)]))
+    assert coned.objective == pytest.approx(
+        no.solve(no.SVM(DATA, constraints=lambda a, b: [cp.norm(a) <= 0.5])).objective, rel=2e-6
+    )
+
+
+def other_spellings():
+    beta, b, a, e, alpha = (
+        cp.Variable((4, 1)),
+        cp.Variable(),
+        cp.Variable(4),
+        cp.Variable(80),
+        cp.Variable(80),
+    )
+    loss, f = cp.sum(cp.pos(1 - cp.multiply(G, X @ a + b))), no.Function(X, no.RBF())
+    yield cp.sum(cp.pos(1 - cp.multiply(G[:, None], X @ beta - b))) / 80 + 0.1 * cp.norm(beta, 1), []
+    yield cp.norm(X @ beta - G[:, None], "inf"), []
+    yield loss, [cp.sum(cp.square(a)) <= 0.3]
+    yield loss, [np.arange(1, 5) @ cp.abs(a) <= 1]
+    yield loss, [cp.quad_form(a, X.T @ X / 80 + 1) + 1 <= 1.5]
+    yield f.squared_norm + cp.sum_squares(e), [cp.multiply(G, f.scores) == 1 - e]
+    yield (
+        cp.quad_form(alpha, np.outer(G, G) * no.RBF()(X)) / 2 - cp.sum(alpha),
+        [alpha >= 0, alpha <= 1, G @ alpha == 0],
+    )
+
+
+@pytest.mark.parametrize(("objective", "rules"), list(other_spellings()), ids=range(7))
+def test_other_common_spellings_are_proved(objective, rules):
+    problem = cp.Problem(cp.Minimize(objective), rules)
+    solution, prices = no.solve(problem, tol=1e-8), [rule.dual_value for rule in rules]
+    assert (solution.status, solution.objective) == (
+        "optimal",
+        pytest.approx(problem.solve("CLARABEL"), rel=2e-6),
+    )
+    for price, rule in zip(prices, rules, strict=True):
+        assert price == pytest.approx(np.squeeze(rule.dual_value), rel=2e-3, abs=2e-3)

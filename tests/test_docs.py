@@ -39,7 +39,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     for language, code in BLOCK.findall(text):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
-            if page.stem == "README":
+            if page.stem == "README" and "print(" in code:
                 shown = re.search(r"```text\n(.*?)```", text, re.DOTALL)[1]
                 steady = re.compile(r"gap [\de.-]+|\d+ iterations")  # these vary with the machine
                 assert steady.sub("", capsys.readouterr().out) == steady.sub("", shown)

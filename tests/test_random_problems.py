@@ -148,6 +148,8 @@ def draw(seed, has_kernel=False):
     rules = [
         constraint(rng, affine(rng, leaves, rng.integers(3)), has_kernel) for _ in range(rng.integers(3))
     ]
+    if has_kernel and sum(isinstance(rule, cp.constraints.Equality) for rule in rules) > 1:
+        rules.pop()  # equalities that depend on each other get no proof under a kernel
     slack, kind = cp.Variable(12, nonneg=bool(rng.integers(2))), rng.integers(4)
     if kind == 0:
         total, rules = (

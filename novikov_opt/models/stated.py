@@ -1,7 +1,6 @@
 """Problems that were stated in CVXPY: a `Composite` if the reader recognises one, and else left to a library."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -31,6 +30,7 @@ from novikov_opt.optimality.conic import Conic
 from novikov_opt.terms.own import violation
 
 _FLOOR = 0.01  # where the optimum may be zero, the gap is relative to this share of the least weight, or of 1
+_AS_HELD = "objective and violation"  # their key in the details of the point that the variables hold
 _MOST_SHOWN = 8  # constraints
 _NO_CLASSES = np.empty(0)
 _STATUSES = {
@@ -85,17 +85,19 @@ class _FromCVXPY(Model[ProblemSolution]):
         assert isinstance(solution, ProblemSolution)
         if (problem := self.problem) is None:
             return
-        for rule in problem.constraints:
-            for dual in rule.dual_variables:
-                dual.save_value(None)
         for variable in problem.variables():
-            variable.save_value(None)
             if function := getattr(variable, "function", None):
                 function.found = solution.expansions.get(function.key)
         has_point = bool(solution.values or solution.expansions)
-        if status := _STATUSES.get(solution.status, cp.USER_LIMIT if has_point else None):
-            values = {variable.id: solution.values.get(variable.id) for variable in problem.variables()}
-            problem.unpack(Unpacked(status, solution.objective, values, dict(solution.dual_values), {}))
+        status = _STATUSES.get(solution.status, cp.USER_LIMIT)
+        values = {variable.id: solution.values.get(variable.id) for variable in problem.variables()}
+        problem.unpack(
+            Unpacked(status, solution.objective, values if has_point else dict.fromkeys(values), {}, {})
+        )
+        for rule in problem.constraints:  # a cone has several multipliers, in a list
+            own = solution.dual_values.get(rule.id)
+            for k, dual in enumerate(rule.dual_variables):
+                dual.save_value(own[k] if isinstance(own, list) else own)
 
     def present(self) -> Candidate:
         """The point that the problem's variables hold now."""
@@ -145,7 +147,17 @@ class Recognised(_FromCVXPY, Composed[ProblemSolution]):
             np.concatenate([[], *(entries[slot.key] * slot.unit for slot in slots)])
             for slots in (layout.coefficients, layout.free)
         )
-        return Candidate(coef=coef, free=free)
+        # The slacks are no part of a candidate, so what they cost and break goes beside it.
+        reach = max(float(np.abs(own).max()) for own in (coef, *held.values()))
+        broken = max((violation(rule, reach) for rule in self.problem.constraints), default=0.0)
+        return Candidate(
+            coef=coef, free=free, details={_AS_HELD: (self.sense * self.problem.objective.value, broken)}
+        )
+
+    def assess(self, candidate: Candidate, precise: bool = False) -> Bounds:
+        lower, upper = super().assess(candidate, precise)
+        value, broken = candidate.details.get(_AS_HELD, (-np.inf, 0.0))
+        return lower, replace(upper, value=max(upper.value, value), repaired=max(upper.repaired, broken))
 
     def solution(self, outcome: Outcome, lower: Witness[Point], upper: Witness[Point]) -> ProblemSolution:
         assembly, point = self.assembly, upper.point
@@ -197,11 +209,15 @@ class Unread(_FromCVXPY):
     is_library_only = True
 
     def __init__(self, problem: cp.Problem, cause: str) -> None:
-        self.problem, self.cause, self.own = (
-            problem,
-            cause,
-            deepcopy(problem),
-        )  # so that later changes do not reach it
+        self.problem, self.cause = problem, cause
+        # It works on a copy, which later changes do not reach and which leaves the user's variables alone.
+        self.unknowns = [cp.Variable(own.shape, own.name(), **own.attributes) for own in problem.variables()]
+        copies = {id(own): copy for own, copy in zip(problem.variables(), self.unknowns, strict=True)}
+        copies |= {id(parameter): cp.Constant(parameter.value) for parameter in problem.parameters()}
+        self.own = cp.Problem(
+            problem.objective.tree_copy(copies), [rule.tree_copy(copies) for rule in problem.constraints]
+        )
+        self.texts = [text_of(part) for part in (problem.objective.expr, *problem.constraints[:_MOST_SHOWN])]
         self.sense = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
         self.ids = [
             [variable.id for variable in problem.variables()],
@@ -230,8 +246,8 @@ class Unread(_FromCVXPY):
 
     def statement(self) -> Statement:
         rules = self.own.constraints
-        notes = [f"the objective is {text_of(self.own.objective.expr)}"]
-        notes += [f"S requires {text_of(rule)}" for rule in rules[:_MOST_SHOWN]]
+        notes = [f"the objective is {self.texts[0]}"]
+        notes += [f"S requires {text}" for text in self.texts[1:]]
         notes += [f"S requires {len(rules) - _MOST_SHOWN} more"] * (len(rules) > _MOST_SHOWN)
         notes.append(f"it goes to a library solver, as this was not recognised: {self.cause}")
         lines = [
@@ -252,7 +268,7 @@ class Unread(_FromCVXPY):
 
     @property
     def _size(self) -> int:
-        return sum(variable.size for variable in self.own.variables())
+        return sum(variable.size for variable in self.unknowns)
 
     def present(self) -> Candidate:
         assert self.problem is not None
@@ -262,19 +278,17 @@ class Unread(_FromCVXPY):
         problem = cp.Problem(self.own.objective, self.own.constraints)
 
         def read() -> Candidate:
-            if any(variable.value is None for variable in problem.variables()):
+            if any(variable.value is None for variable in self.unknowns):
                 return Candidate()
             prices = [rule.dual_value for rule in problem.constraints]
-            coef = np.concatenate(
-                [flat(value_of(variable, variable.shape)) for variable in problem.variables()]
-            )
+            coef = np.concatenate([flat(value_of(variable, variable.shape)) for variable in self.unknowns])
             return Candidate(coef=coef, details={"dual values": prices})
 
         return Form(problem, read)
 
     def _values(self, coef: Array) -> list[Array]:
         """Each variable's value, moved to where its attributes allow."""
-        variables = self.own.variables()
+        variables = self.unknowns
         pieces = np.split(coef, np.cumsum([variable.size for variable in variables])[:-1])
         return [
             variable.project(own.reshape(variable.shape, order="F"))
@@ -284,7 +298,7 @@ class Unread(_FromCVXPY):
     def assess(self, candidate: Candidate) -> Bounds:
         if (coef := vector(candidate.coef, self._size, "coef")) is None:
             return NO_LOWER, NO_UPPER
-        for variable, own in zip(self.own.variables(), self._values(coef), strict=True):
+        for variable, own in zip(self.unknowns, self._values(coef), strict=True):
             variable.save_value(own)
         rules, size = [*self.own.constraints, *self.own.objective.expr.domain], float(np.abs(coef).max())
         broken = max((violation(rule, size) for rule in rules), default=0.0)

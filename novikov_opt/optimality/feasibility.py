@@ -16,6 +16,7 @@ _ROUNDS = 8
 _NEAR = (
     100  # a row this many times the worst violation from its limit is held too, as the repair may reach it
 )
+_HAIR = 1e-10  # a share of a row's terms
 _INSIDE = 1e-12  # the share of its radius by which a point is first put inside a ball
 
 
@@ -136,14 +137,15 @@ def _on_rows(
     if not affordable(len(used) + len(rows), len(rows)):
         return None
     A = np.vstack([dense(M[:, used]).T, -np.eye(len(rows))])
-    found = solution_near(
-        Equations(A, np.asarray(linear.block.target)[rows], np.zeros(len(rows))),
-        np.append(z[used], values[rows]),
-        np.append(low[used], linear.low[rows]),
-        np.append(high[used], linear.high[rows]),
-        np.append(size[used], abs(M) @ size),
-    )
-    if found is None:
+    equations, reach = Equations(A, np.asarray(linear.block.target)[rows], np.zeros(len(rows))), abs(M) @ size
+    least, most = linear.low[rows], linear.high[rows]
+    # Rows that are dependent but for rounding cannot all be at their limits, so the second try keeps a hair inside.
+    for room in (0.0, _HAIR * reach * (least < most)):
+        start = np.append(z[used], np.clip(values[rows], least + room, most - room))
+        box = np.append(low[used], least), np.append(high[used], most)
+        if found := solution_near(equations, start, *box, np.append(size[used], reach)):
+            break
+    else:
         return None
     z, error = z.copy(), np.zeros(len(z))
     z[used], error[used] = found.value[: len(used)], np.asarray(found.error)[: len(used)]

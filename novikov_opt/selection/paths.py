@@ -48,7 +48,14 @@ def path(
         measures = last.objective, last.certificate.error, last.iterations, perf_counter() - began
         error = getattr(last, "training_error", np.nan)
         rows.append(
-            (value, str(last.status), *measures, error, 0 if kept is None else np.count_nonzero(kept), last)
+            (
+                value,
+                str(last.status),
+                *measures,
+                error,
+                np.nan if kept is None else np.count_nonzero(kept),
+                last,
+            )
         )
         if last.interrupted:
             break

@@ -108,6 +108,8 @@ class Run(Generic[S]):
             self.shown = Best(
                 lower, self.best.upper, self.model.judge(lower, self.best.upper, self.context.tol)
             )
+        if self.best.upper.point is None and self.claim.startswith(("infeasible", "unbounded")):
+            explained = f"the solver calls it {self.claim}, but no proof of that was found"
         self.reason = self._verdict() or (_LATE if late else self.reason or explained)
 
     def _follow(self, name: str, known: int) -> Generator[None, None, str]:

@@ -139,7 +139,7 @@ class Races:
             yield name, ours, "our hinge", hinge
 
     def stated(self):
-        """Problems written in CVXPY, from building to answer, against `problem.solve("CLARABEL")`"""
+        """Problems written in CVXPY"""
         for name, build in scripts.problems(self.sets):
             ours, solution = certified(lambda build=build: no.solve(build()), self.seconds / 4)
             began = perf_counter()

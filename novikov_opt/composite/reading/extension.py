@@ -45,7 +45,7 @@ class Extension:
         given, found = dict(zip(self.composite.parts, duals, strict=True)), Found({}, {})
         for summand, (part, factor) in self.homes.items():
             if (own := given[part]) is not None:
-                found.multipliers[summand] = factor * own
+                found.multipliers[summand] = factor * own if part.term.has_dual else own
             elif part.term.is_constraint:
                 return None
         for back in reversed(self.backs):

@@ -69,9 +69,6 @@ class Function:
             return self.found[0]
         return self.space.expansion_of(np.asarray(coordinates)[: self.space.rows.shape[1]])
 
-    def __deepcopy__(self, memo: dict[int, object]) -> "Function":
-        return self
-
     def __repr__(self) -> str:
         return f"Function({self.name!r}, {len(self.data)} rows, {self.kernel or 'linear'})"
 

@@ -128,6 +128,8 @@ class Layout:
         term, argument = summand.term, summand.argument
         weights = summand.weights / (1.0 if term.is_constraint else scale)
         A, E, target = self.matrix(argument), self.columns(argument), 0.0 - argument.constant
+        if isinstance(term, MatrixForm) and E.any():  # the matrix of a block cannot take free variables
+            return self._block(summand.as_squares(), scale)
         if isinstance(term, MatrixForm):
             M = dense(A.T @ (A.T @ term.M).T)  # A only picks its variable's entries, so this is exact
             return MatrixSquare(MatrixForm(M), np.full(self.size, weights[0]), M), scale

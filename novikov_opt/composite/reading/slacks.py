@@ -8,7 +8,7 @@ from novikov_opt.composite.reading.affine import Affine, on_top
 from novikov_opt.composite.reading.maxima import maximum
 from novikov_opt.composite.reading.summands import Found, Reading, Summand
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.terms.piecewise import HALF_SQUARE, NOT_NEGATIVE, POSITIVE_PART
+from novikov_opt.terms.piecewise import HALF_SQUARE, NOT_NEGATIVE, POSITIVE_PART, ZERO
 
 
 def eliminate(reading: Reading, key: int) -> bool:
@@ -18,6 +18,8 @@ def eliminate(reading: Reading, key: int) -> bool:
     """
     size = reading.tree.leaves[key].size
     uses = [summand for summand in reading.summands if key in summand.argument.parts]
+    if definitions := [summand for summand in uses if summand.term == ZERO]:
+        return _substitute(reading, key, definitions[0], [own for own in uses if own is not definitions[0]])
     rules = [summand for summand in uses if summand.term == NOT_NEGATIVE]
     cost, curvature = (
         reading.linear.get(key, np.zeros(size)),
@@ -73,6 +75,29 @@ def eliminate(reading: Reading, key: int) -> bool:
             own[order] = shares[: len(order)]
             ends = np.cumsum([len(rule.argument) for rule in rules])[:-1]
             found.multipliers.update(zip(rules, np.split(own / factors, ends), strict=True))
+
+    reading.backs.append(back)
+    return True
+
+
+def _substitute(reading: Reading, key: int, definition: Summand, others: list[Summand]) -> bool:
+    """Replace a vector of residuals, which one equality defines and only a sum of squares takes."""
+    size, rest = reading.tree.leaves[key].size, definition.argument.without(key)
+    picked, curvature = definition.argument.parts[key].picks(), _curvature(others, key, size)
+    is_whole = picked is not None and np.array_equal(picked[0], np.arange(size)) and picked[1].all()
+    if picked is None or curvature is None or key in reading.linear:
+        return False
+    if not (is_whole and curvature.all() and rest.parts and rest.constant.any()):
+        return False
+    residuals = rest * (-1 / picked[1])
+    reading.summands = [own for own in reading.summands if own is not definition and own not in others]
+    multipliers = reading.put(HALF_SQUARE, curvature, residuals)
+
+    def back(found: Found) -> None:
+        if found.values:
+            found.values[key] = residuals.at(found.values)
+        if found.multipliers:
+            found.multipliers[definition] = -multipliers(found) / picked[1]
 
     reading.backs.append(back)
     return True

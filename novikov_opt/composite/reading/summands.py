@@ -17,7 +17,7 @@ from novikov_opt.numerics.arrays import EPS, Array, Matrix, dense
 from novikov_opt.numerics.factor import require_semidefinite, root
 from novikov_opt.terms.losses import Logistic
 from novikov_opt.terms.norms import Ball, MatrixForm, Norms, NormSquared
-from novikov_opt.terms.piecewise import HALF_SQUARE, NOT_NEGATIVE, ZERO, Pieces
+from novikov_opt.terms.piecewise import ABSOLUTE, HALF_SQUARE, NOT_NEGATIVE, ZERO, Pieces
 from novikov_opt.terms.term import Term
 
 _PLAIN_ATTRIBUTES = {"nonneg", "nonpos", "pos", "neg", "bounds"}
@@ -29,6 +29,12 @@ class Summand:
     term: Term
     weights: Array
     argument: Affine
+
+    def as_squares(self) -> "Summand":
+        """A matrix's quadratic form, by a root of that matrix."""
+        assert isinstance(self.term, MatrixForm)
+        R = root(self.term.M)
+        return Summand(HALF_SQUARE, np.full(len(R), self.weights[0]), self.argument.after(R))
 
 
 class Found(NamedTuple):
@@ -126,7 +132,7 @@ class Reading:
         elif isinstance(atom, cp.logistic):
             self.put(Logistic(), weights, -self.plain(inner))
         elif isinstance(atom, cp.QuadForm) and not atom.args[1].variables():
-            self._add_form(self.plain(inner), value_of(atom.args[1]) * weights[0], atom)
+            self._add_form(self.plain(inner), value_of(atom.args[1]) * weights[0])
         else:
             layers, sign = of_atom(tree, atom), -1 if isinstance(atom, cp.minimum | cp.min) else 1
             layers += [Affine({}, np.zeros(atom.size))] if isinstance(atom, cp.atoms.norm_inf) else []
@@ -143,6 +149,8 @@ class Reading:
             if base.parts or base.constant.any() or not isinstance(term, Pieces) or term.lower not in (0, -1):
                 raise Unrecognised(f"the square of {text_of(inner)}")
             lower, tube = term.lower, term.tube
+        else:
+            affine = layers[0]
         if width == np.inf:
             self.put(replace(HALF_SQUARE, lower=lower and -np.inf, tube=tube), 2 * weights, affine)
         else:
@@ -173,7 +181,7 @@ class Reading:
             self.put(NormSquared(p), np.array([2 * weight]), self.plain(atom.args[0]).take(members))
         return True
 
-    def _add_form(self, x: Affine, P: Matrix, atom: cp.Expression) -> None:
+    def _add_form(self, x: Affine, P: Matrix) -> None:
         """Add xᵀPx. A graph's Laplacian, with any more on its diagonal, is a sum of a few squares."""
         P = P.reshape(len(x), len(x))
         P = (P + P.T) / 2
@@ -187,18 +195,15 @@ class Reading:
             if edges.nnz:
                 self.put(HALF_SQUARE, 2 * sizes, x.take(edges.row) + x.take(edges.col) * np.sign(edges.data))
             return
-        require_semidefinite(P := dense(P), f"the matrix of {text_of(atom)}", 64 * EPS)
-        part = next(iter(x.parts.values()))
-        if (
-            len(x.parts) == 1
-            and part.matrix is None
-            and np.all(part.scale == 1)
-            and not x.constant.any()
-            and isinstance(self.tree.leaves[next(iter(x.parts))], cp.Variable)
-        ):
-            self.put(MatrixForm(P), np.array([2.0]), x)
-        else:
-            self.put(HALF_SQUARE, np.full(len(R := root(P)), 2.0), x.after(R))
+        try:
+            require_semidefinite(P := dense(P), "its matrix", 64 * EPS)
+        except ValueError as fault:
+            raise Unrecognised(f"quad_form, as {fault}") from None
+        (key, part), *others = x.parts.items()
+        is_bare = part.matrix is None and np.all(part.scale == 1) and not (others or x.constant.any())
+        form = Summand(MatrixForm(P), np.array([2.0]), x)
+        form = form if is_bare and isinstance(self.tree.leaves[key], cp.Variable) else form.as_squares()
+        self.put(form.term, form.weights, form.argument)
 
     def constrain(self, rule: cp.Constraint) -> Price:
         """Add a linear equality or inequality, one that unfolds into some, or a limit on a norm."""
@@ -222,23 +227,24 @@ class Reading:
         return lambda found: np.bincount(kept % size, own(found), size).reshape(shape, order="F")
 
     def _ball(self, excess: Affine, shape: tuple[int, ...]) -> Price | None:
-        """A constant limit on the 1-norm, the 2-norm or the sum of squares of an affine expression."""
-        if len(excess.parts) != 1:
+        """A constant limit on a sum of squares, a sum of absolute values, or one 2-norm."""
+        side = Reading(self.tree)
+        try:
+            side.add(excess, np.ones(1))
+        except Unrecognised:
             return None
-        ((key, part),) = excess.parts.items()
-        atom, factor, is_square = self.tree.leaves[key], float(dense(part.whole)[0, 0]), False
-        if isinstance(atom, cp.atoms.Power) and atom.p.value == 2 and _is_norm(atom.args[0], 2):
-            atom, is_square = atom.args[0], True
-        elif isinstance(atom, cp.quad_over_lin) and not atom.args[1].variables():
-            factor, is_square = factor / _positive(atom.args[1], atom), True
-        p = 1 if isinstance(atom, cp.atoms.norm1) else 2 if is_square or _is_norm(atom, 2) else 0
-        if not (
-            p and atom.size == 1 and factor > 0 and 0 <= (limit := -excess.constant[0] / factor) < np.inf
-        ):
+        if side.linear or side.norms or not side.summands or not 0 <= (limit := -side.constant) < np.inf:
             return None
-        ball, inner = Ball(p, limit**0.5 if is_square else limit), self.plain(atom.args[0])
-        own = self.put(ball if limit else ZERO, np.ones(len(inner)), inner)
-        slope = factor * (2 * ball.radius if is_square else 1.0)  # of the constraint's left side, by the norm
+        summands = [own.as_squares() if isinstance(own.term, MatrixForm) else own for own in side.summands]
+        terms, weights = {own.term for own in summands}, np.concatenate([own.weights for own in summands])
+        is_square, is_norm = terms == {HALF_SQUARE}, isinstance(summands[0].term, Norms) and len(weights) == 1
+        if not (is_square or is_norm or (terms == {ABSOLUTE} and len(weights) > 1)):
+            return None
+        factors = np.sqrt(weights / 2) if is_square else weights
+        unit, inner = float(factors.max()), on_top([own.argument for own in summands])
+        ball = Ball(2 if is_square or is_norm else 1, (limit**0.5 if is_square else limit) / unit)
+        own = self.put(ball if limit else ZERO, np.ones(len(inner)), inner * (factors / unit))
+        slope = 2 * unit**2 * ball.radius if is_square else unit  # of the constraint's left side, by the norm
         return lambda found: np.full(shape, ball.dual_norm(own(found)) / slope if slope else np.inf)
 
     def bound(self, variable: cp.Variable) -> None:

@@ -1,5 +1,6 @@
 """A problem that was read from CVXPY, and its dual, as mathematics in the user's own names."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ class ProblemText:
 
     def _notes(self) -> list[str]:
         sizes = [
-            f"v{_under(k)} has {len(part.weights) if isinstance(part, Fit) else part.A.shape[0]} entries"
+            f"v{_under(k)} has length {len(part.weights) if isinstance(part, Fit) else part.A.shape[0]}"
             for k, part in self.parts
         ]
         kernels = [
@@ -195,10 +196,10 @@ def _written(part: Fit | Block, k: str, scale: float) -> _Written:
 
     if isinstance(part, MatrixSquare):
         return _Written(
-            _times(weights[0] / 2, f"{v}ᵀM{k}⁻¹{v}"),
+            _times(weights[0] / 2, f"zᵀM{k}z"),
             "",
             (_times(-0.5 / weights[0], f"{own}ᵀM{k}{own}"),),
-            note=f"M{k} is the quadratic form's matrix, which also gives {v}",
+            note=f"M{k} is the quadratic form's matrix on the variables z, and {v} = M{k}z",
         )
     if isinstance(term, Ball):
         return _Written(
@@ -230,13 +231,13 @@ def _written(part: Fit | Block, k: str, scale: float) -> _Written:
     gain = (
         _times(term.corner, f"Σⱼ {own}ⱼ"),
         _times(-term.tube, f"‖{own}‖₁"),
-        _times(-term.curvature / 2, f"Σⱼ {own}ⱼ²/{w}"),
+        _times(-term.curvature / 2, f"Σⱼ {own}ⱼ²" + f"/{w}" * (w != "1")),
     )
     domain = domain.replace("-", "−").replace("e−", "e-") if "≤" in domain else ""
     if term.is_constraint:
         return _Written("", f"{v} {'≥' if term.lower == 0 else '='} {term.corner:g}", gain, domain)
     formula = loss_formula(term, f"{term.corner:g} − {v}ⱼ" if term.corner else f"−{v}ⱼ")
-    formula = formula.replace("|−", "|").replace(f"(−{v}ⱼ)²", f"{v}ⱼ²")
+    formula = re.sub(r"\bt\b", "r", formula).replace("|−", "|").replace(f"(−{v}ⱼ)²", f"{v}ⱼ²")
     return _Written(summed(f"({formula})" if " over " in formula else formula), "", gain, domain)
 
 

@@ -84,6 +84,12 @@ class Tree:
             return self._leaf(node.function.bare)
         if isinstance(node, cp.atoms.Power) and node.p.value == 1:
             return self.affine(node.args[0])
+        if (
+            isinstance(node, cp.max | cp.min) and node.size == node.args[0].size
+        ):  # as in the norms of a column
+            return self.affine(node.args[0])
+        if isinstance(node, cp.atoms.norm1) and node.size == node.args[0].size:
+            return self.affine(cp.abs(node.args[0]))
         if isinstance(node, SquaredNorm) or not (isinstance(node, AffAtom) and node.is_atom_affine()):
             return self._leaf(node)
         if isinstance(node, binary_operators.BinaryOperator) and all(arg.variables() for arg in node.args):
