@@ -40,6 +40,7 @@ nav:
       - comparing.md
   - Classifying:
       - estimators.md
+      - tuning.md
       - fitting.md
       - saved-classifiers.md
       - files.md

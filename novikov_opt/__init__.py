@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from novikov_opt.storage import load_classifier, save_classifier
     from novikov_opt.studies import plot as plot
     from novikov_opt.studies.comparison import compare
-    from novikov_opt.studies.validation import validate
+    from novikov_opt.studies.validation import tune, validate
 
 __all__ = [
     "L1",
@@ -141,6 +141,7 @@ __all__ = [
     "solve",
     "solvers",
     "theorems",
+    "tune",
     "unit_free_prior",
     "validate",
 ]
@@ -154,6 +155,7 @@ _LAZY = {
     "load_classifier": "storage",
     "save_classifier": "storage",
     "compare": "studies.comparison",
+    "tune": "studies.validation",
     "validate": "studies.validation",
 }
 

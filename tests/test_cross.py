@@ -92,6 +92,7 @@ def route_for(loss, penalty, constraint):
     if constraint == "none" and (is_quadratic or penalty == "L1") and loss not in ("hinge", "pinball"):
         return "smooth-newton"
     is_piecewise = (is_quadratic or penalty in ("L1", "fused")) and loss != "logistic"
+    is_piecewise &= constraint != "linear" or loss in ("hinge", "pinball")
     return "interior" if is_piecewise and constraint not in ("ball", "diamond") else "proximal"
 
 
@@ -152,9 +153,11 @@ def test_a_working_set_finds_liblinears_coefficients_and_their_exact_zeros(to_la
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 1500)) * (rng.random((300, 1500)) < 0.05)
     y = X[:, :200].sum(1) > 0
-    peer = LogisticRegression(C=2, l1_ratio=1, solver="saga", fit_intercept=False, tol=1e-9, max_iter=10**5)
+    peer = LogisticRegression(
+        C=2, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-9, max_iter=10**5
+    )
     if "penalty" in (given := peer.get_params()) and given["penalty"] == "l2":  # before scikit-learn 1.8
-        peer.set_params(penalty="elasticnet")
+        peer.set_params(penalty="l1", l1_ratio=None)
     expected = peer.set_params(random_state=0).fit(sparse.csr_matrix(X), y).coef_[0]
     model = no.SVM(no.Dataset(to_layout(X), y), 2, loss=no.Logistic(), penalty=no.L1(), intercept=False)
     solution = no.solve(model, tol=1e-9)

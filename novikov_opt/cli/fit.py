@@ -15,9 +15,9 @@ from novikov_opt.cli import options, output, recipe
 from novikov_opt.cli.predict import Score, error_text, score
 from novikov_opt.numerics.arrays import Array, dense, equal_rows
 from novikov_opt.numerics.machine import require_memory
+from novikov_opt.selection.grids import Parameters
 from novikov_opt.solvers.progress import bars
 from novikov_opt.storage.archive import holds_classifier
-from novikov_opt.studies.validation import Parameters, fitted, tune, validate
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
@@ -82,12 +82,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="ordered: refit on resamples, to say how often each band recurs (default: on small data)",
     )
     option("--seed", type=int, default=0, help="for the folds and resamples (default: 0)")
-    option("--jobs", type=int, metavar="N", help="fits to run at once; -1 for one a core")
+    option("--jobs", type=int, metavar="N", help="folds to run at once, in processes; -1 for one a core")
     options.add_class_options(parser)
     options.add_file_options(parser)
 
 
 def run(arguments: Namespace) -> int:
+    from novikov_opt.estimators.pipelines import fitted
+
     pipeline = recipe.pipeline_of(arguments)
     if arguments.seed < 0 or arguments.jobs == 0:
         raise ValueError("--seed cannot be negative" if arguments.seed < 0 else "--jobs cannot be 0")
@@ -174,7 +176,7 @@ def _tuned(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", no.NotCertifiedWarning)  # they are counted
         if arguments.validate or (grid and not arguments.test):
-            found = validate(trial, data, grid, holdout=holdout, progress=stage("validating"), **shared)
+            found = no.validate(trial, data, grid, holdout=holdout, progress=stage("validating"), **shared)
             folds = found.folds.max() + 1
             scheme = f"one of {folds} folds, held out" if holdout else f"{folds} folds"
             scheme += ", with the tuning inside each" if grid and not holdout else ""
@@ -187,7 +189,7 @@ def _tuned(
             )
             chosen = found.chosen[0] if holdout else {}
         if grid and not chosen:
-            chosen = tune(trial, data, grid, progress=stage("tuning"), **shared)
+            chosen = no.tune(trial, data, grid, progress=stage("tuning"), **shared)
     return chosen, summary
 
 

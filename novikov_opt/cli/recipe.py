@@ -8,7 +8,6 @@ import numpy as np
 
 from novikov_opt.cli import options
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.studies.validation import training_rows
 from novikov_opt.terms.priors import NormBall
 
 if TYPE_CHECKING:
@@ -151,6 +150,8 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
 
 def _nus(arguments: Namespace, data: Dataset) -> list[float]:
     """Values of ν that every pair of classes allows in every fit. A rare class is rarer still in some folds."""
+    from novikov_opt.studies.validation import training_rows
+
     nested = arguments.validate or not arguments.test
     codes, largest = np.searchsorted(data.classes, data.y), 1.0
     for rows in [np.arange(len(data)), *training_rows(data, arguments.folds, arguments.seed, nested=nested)]:
@@ -160,31 +161,29 @@ def _nus(arguments: Namespace, data: Dataset) -> list[float]:
     return [float(f"{share * largest:.2g}") for share in (0.8, 0.65, 0.45, 0.25, 0.125)]
 
 
-def _spread(data: Dataset) -> float:
-    """The targets' deviation, to two digits. A regression's C has their units."""
-    return float(f"{data.y.std():.2g}") or 1.0 if data.y.dtype.kind == "f" else 1.0
-
-
 def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, Sequence[object]]:
-    """What `--try` lists, and with `--tune` our own values for what is not fixed, the simplest first."""
-    size, kernel = data.X.shape[1], getattr(classifier, "kernel", None)
+    """What `--try` lists, and with `--tune` our own values for what is not fixed."""
+    from novikov_opt.estimators.automatic import AUTO, default_grid
+
+    kernel = getattr(classifier, "kernel", None)
     grid: dict[str, Sequence[object]] = {}
     if arguments.tune:
         grids: dict[str, dict[str, Sequence[object]]] = {
-            "svm": {"C": [0.001, 0.01, 0.1, 1, 10, 100] if kernel == "linear" else [0.1, 1, 10, 100, 1000]},
+            "svm": dict(default_grid(classifier, data))
+            if arguments.method == "svm" and arguments.C is None
+            else {},
             "nu-svm": {"nu": _nus(arguments, data) if arguments.method == "nu-svm" else []},
-            "regression": {"C": [price * _spread(data) for price in (0.01, 0.1, 1, 10, 100)]},
+            "regression": {"C": AUTO},
             "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
             "fusion": {"C": [0.1, 1, 10, 100]},
             "perceptron": {"passes": [3, 20, 200]},
             "hierarchical": {"min_samples_leaf": [30, 10, 3, 1]},
         }
         if kernel in ("rbf", "laplacian") and arguments.method in _WITH_KERNEL:
-            grids[arguments.method]["gamma"] = [
-                "scale",
-                *(multiple / size for multiple in (1 / 16, 1 / 4, 1, 4, 16)),
-            ]
-        grid = {k: values for k, values in grids[arguments.method].items() if getattr(arguments, k) is None}
+            grids[arguments.method]["gamma"] = AUTO
+        grid = {
+            k: values for k, values in grids[arguments.method].items() if getattr(arguments, k, None) is None
+        }
     unused = {"gamma": kernel not in ("rbf", "laplacian", "poly"), "degree": kernel != "poly"}
     for name, values in arguments.trials:
         if name not in classifier.get_params() or unused.get(name):

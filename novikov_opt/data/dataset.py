@@ -98,6 +98,11 @@ class Dataset:
             raise ValueError("y mixes labels that cannot be sorted, such as text and numbers") from None
 
     @cached_property
+    def codes(self) -> Array:
+        """Each row's place in `classes`."""
+        return np.searchsorted(self.classes, self.y)
+
+    @cached_property
     def signs(self) -> Array:
         """+1 for each row of the positive class, −1 for the others."""
         labels = self.classes.tolist()
@@ -174,6 +179,13 @@ class Dataset:
     def replace(self, **changes: Any) -> "Dataset":
         """A data set with some of the constructor's arguments changed."""
         labels = {"y": self.y if self.labelled else None, "weights": self.weights}
+        if changes.keys() == {"weights"} and changes["weights"] is not None:  # the labels need no second look
+            weights = _frozen(_weights(_one_each(changes["weights"], len(self), "weights")))
+            known = (*_ABOUT_X, "low", "high", "marks", "y", "labelled", "classes", "codes")
+            vars(checked := object.__new__(Dataset)).update(
+                {k: v for k, v in vars(self).items() if k in known}, weights=weights
+            )
+            return checked
         if changes and changes.keys() <= {"y", "weights"}:  # X needs no second pass
             checked = Dataset(np.zeros((len(self), 1)), **labels | changes)
             vars(checked).update({name: getattr(self, name) for name in (*_ABOUT_X, "low", "high", "marks")})

@@ -59,8 +59,7 @@ class Part:
         residual, last = (self.multipliers - before) / (sigma * self.scale), self.residual
         is_slow = (residual * last > _SLOW * last**2) & (np.abs(residual) > 1e-12)
         self.residual = residual
-        if not self.term.is_smooth:
-            self.scale = self.term.evened(self.scale * np.where(is_slow, _STIFFER, 1.0))
+        self.scale = self.term.evened(self.scale * np.where(is_slow, _STIFFER, 1.0))
 
     def held(self, z: Array, sigma: float) -> Array:
         """The mask of the entries whose argument the term holds at zero, so that its proximal map leaves them be."""

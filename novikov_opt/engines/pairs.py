@@ -27,7 +27,7 @@ def by_pairs(
     steps, most = 0, int(_PIECE / count)
     for start in in_time(range(0, limit, most)):
         allowed = min(most, limit - start)
-        steps += _optimise(
+        steps += optimise_pairs(
             K, arrays[0], arrays[1], arrays[2], arrays[3], group, max(1, system.size), accuracy, allowed
         )
         if steps < start + allowed:
@@ -37,7 +37,7 @@ def by_pairs(
 
 
 @compiled
-def _optimise(
+def optimise_pairs(
     K: Array,
     gradient: Array,
     alpha: Array,

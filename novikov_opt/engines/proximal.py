@@ -54,8 +54,13 @@ def proximal_multipliers(composite: Composite, request: Request, cache: float) -
         z, steps = (sieve or whole).minimise(z, sigma, anchor, reduction)
         progress = None if is_complete or not sieve else count / (count + 10)
         yield Step(_answer(composite, whole.parts, z, sigma), steps, progress, float(steps), sigma < _SURE)
+        if (
+            steps == MOST_STEPS
+        ):  # the round is not finished, and longer steps would make the next harder still
+            continue
         for part, old in zip(whole.parts[1:], before, strict=True):
-            part.stiffen(old, sigma)
+            if part.term.is_constraint:
+                part.stiffen(old, sigma)
         if progress is None:
             sigma *= _GROWTH if steps < MOST_STEPS / 4 else _GROWTH**0.5
         if sigma > _LAST_STEP or not np.abs(z).max() < _RUNAWAY:

@@ -1,5 +1,6 @@
 """scikit-learn estimators that build models, solve them and keep the results; and spectral preprocessing."""
 
+from novikov_opt.estimators.cv import SVMClassifierCV, SVMRegressorCV
 from novikov_opt.estimators.fusion import KernelFusionClassifier, OrderedSelectionClassifier
 from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.perceptron import PerceptronClassifier
@@ -16,6 +17,8 @@ __all__ = [
     "OrderedSelectionClassifier",
     "PerceptronClassifier",
     "SVMClassifier",
+    "SVMClassifierCV",
     "SVMRegressor",
+    "SVMRegressorCV",
     "SavitzkyGolay",
 ]

@@ -1,7 +1,7 @@
 """What the estimators share: checked data, two-class problems, their solves, and prediction."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,11 +18,15 @@ from novikov_opt.estimators.rule import Rule
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
 from novikov_opt.models.candidate import Candidate
+from novikov_opt.models.convex import Convex
 from novikov_opt.models.solution import DecisionSolution, FunctionSolution
 from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.numerics.machine import in_parallel, tied_workers
 from novikov_opt.optimality.certificate import Certificate
+from novikov_opt.selection.family import Family
+from novikov_opt.selection.problems import Scheme
 from novikov_opt.solvers.registry import NotCertifiedWarning
+from novikov_opt.terms.losses import Loss, PiecewiseLoss, ResidualLoss
 from novikov_opt.terms.penalties import Ridge
 
 KernelLike: TypeAlias = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None
@@ -95,29 +99,46 @@ class Estimator(BaseEstimator):
             raise ValueError("gamma, degree and coef0 go with a kernel's name; a kernel term holds its own")
         return kernel
 
+    def _family_of(self, data: Dataset, scheme: Scheme, build: Callable[..., Convex], loss: Loss) -> Family:
+        """Its models at any C, for a search. A loss that does not suit is left for the model to refuse."""
+        is_open = self.solver == "auto" and self.time_limit is None and self.fit_intercept
+        is_open = is_open and self.penalty in (None, Ridge()) and self.constraints is None
+        swept = None
+        if (
+            is_open
+            and isinstance(loss, PiecewiseLoss)
+            and isinstance(loss, ResidualLoss) == (scheme == "regression")
+        ):
+            (swept := loss).require_consistent()
+        return Family(data, scheme, build, swept, self.solver, self.tol, self.time_limit)
+
     def _solve_all(
         self,
         work: Callable[[Problem, Solved | None], Solved],
         problems: dict[str, Problem],
         *,
         small: bool = False,
+        known: Mapping[str, Solved | None] | None = None,
     ) -> list[Solved]:
-        """`work(problem, earlier solution)` for each named problem. `small` ones share out the cores."""
+        """`work(problem, earlier solution)` for each named problem not yet `known`.
+
+        `small` ones share out the cores.
+        """
         earlier = getattr(self, "solutions_", []) if self.warm_start else []
         starts = earlier if len(earlier) == len(problems) else [None] * len(problems)
-        jobs = list(zip(problems.values(), starts, strict=True))
+        found = {name: solution for name, solution in (known or {}).items() if solution}
+        jobs = {
+            name: (problems[name], start)
+            for name, start in zip(problems, starts, strict=True)
+            if name not in found
+        }
         parallel = Parallel(n_jobs := getattr(self, "n_jobs", None), prefer="threads", **tied_workers())
         if small and n_jobs is None and parallel.n_jobs == 1:
-            found: dict[int, Solved] = {}
-
-            def run(k: int) -> None:
-                found[k] = work(*jobs[k])
-
-            in_parallel(run, range(len(jobs)))
-            solutions = [found[k] for k in range(len(jobs))]
+            in_parallel(lambda name: found.update({name: work(*jobs[name])}), list(jobs))
         else:
-            solutions = parallel(delayed(work)(*job) for job in jobs)
-        named = dict(zip(problems, solutions, strict=True))
+            found |= zip(jobs, parallel(delayed(work)(*job) for job in jobs.values()), strict=True)
+        named = {name: found[name] for name in problems}
+        solutions = list(named.values())
         for name, solution in named.items():
             if solution.decision is None:
                 raise ValueError(f"there is no answer for {name} ({solution.status}): {solution.reason}")
@@ -190,8 +211,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_, self.class_weight_ = data.classes, np.ones(len(labels))
         if given is None and data.weights.all():
             return data
-        codes = np.searchsorted(data.classes, data.y)
-        totals = np.bincount(codes, data.weights)
+        totals = np.bincount(codes := data.codes, data.weights)
         seen = np.flatnonzero(totals)
         if isinstance(given, dict):
             # A fold may lack a class, so a stray key is a mistake only if some class goes without.
@@ -207,6 +227,8 @@ class Classifier(ClassifierMixin, Estimator):
                 f"every row outside class {labels[seen[0]]!r} has weight zero, so it is always predicted"
             )
             warnings.warn(message, stacklevel=3)
+        if totals.all():
+            return data if given is None else data.replace(weights=data.weights * self.class_weight_[codes])
         # The rows of a class with no weight join another, where they count for nothing and keep their numbers.
         y = data.classes[np.where(totals[codes] > 0, codes, seen[0])]
         return data.replace(y=y, weights=data.weights * self.class_weight_[codes])

@@ -1,17 +1,22 @@
 """Regression and novelty detection as scikit-learn estimators. Each solves one model of one function."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
+from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.base import Estimator, KernelLike, rule_of, start_from
+from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.convex import Convex
 from novikov_opt.models.nu import INSIDE_AND_OUTSIDE, OneClassSVM
 from novikov_opt.models.regression import NO_CLASSES, Regression
 from novikov_opt.models.solution import FunctionSolution
 from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.selection.family import Family
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.losses import EpsilonInsensitive, Loss
@@ -92,21 +97,33 @@ class SVMRegressor(RegressorMixin, _OneFunction):
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the model. A weight of 2 means the same as the row given twice."""
+        model = self._builder()(self._dataset(X, y, sample_weight), kernel=self._kernel())
+        return self._keep(model, "the regression", NO_CLASSES)
+
+    def _loss(self) -> Loss:
         if self.loss is not None and self.epsilon != 0.1:
             raise ValueError(
                 "epsilon belongs to the default loss; with `loss`, give EpsilonInsensitive(epsilon)"
             )
-        kernel = self._kernel()
-        model = Regression(
-            self._dataset(X, y, sample_weight),
-            self.C,
-            EpsilonInsensitive(self.epsilon) if self.loss is None else self.loss,
-            penalty=Ridge() if self.penalty is None else self.penalty,
-            kernel=kernel,
+        return EpsilonInsensitive(self.epsilon) if self.loss is None else self.loss
+
+    def _builder(self) -> Callable[..., Regression]:
+        penalty = Ridge() if self.penalty is None else self.penalty
+        return partial(
+            Regression,
+            C=self.C,
+            loss=self._loss(),
+            penalty=penalty,
             intercept=self.fit_intercept,
             constraints=self.constraints,
         )
-        return self._keep(model, "the regression", NO_CLASSES)
+
+    def _prepared(self, data: Dataset) -> tuple[Dataset, Kernel | None]:
+        """The rows, and the kernel with its width."""
+        return data, (kernel := self._kernel()) and kernel.fitted(data).suited(data, self.fit_intercept)
+
+    def _family(self, data: Dataset) -> Family:
+        return self._family_of(data, "regression", self._builder(), self._loss())
 
 
 class OneClassDetector(OutlierMixin, _OneFunction):

@@ -10,7 +10,7 @@ from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion, expand
 from novikov_opt.decisions.plane import Plane
 from novikov_opt.kernels.algebra import Kernel
-from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, checked_matrix
+from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, checked_matrix, compact
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 
@@ -107,16 +107,22 @@ class Rule:
         return votes + sums / (3 * (np.abs(sums) + 1))  # under a third, so it never outweighs a vote
 
     @cached_property
-    def _sides(self) -> sparse.csr_array:
+    def _sides(self) -> Matrix:
         """A row for each pair, with 1 at its first class and −1 at its second."""
         first, second = np.triu_indices(len(self.classes), 1)
         identity = sparse.eye_array(len(self.classes), format="csr")
-        return identity[first] - identity[second]
+        return compact(identity[first] - identity[second])
 
     def _winners(self, X: Matrix) -> Array:
         if len(self.classes) == 2 and len(self.decisions) == 1 and isinstance(self.decisions[0], Decision):
             return self.decisions[0].is_positive(X).ravel().astype(int)
-        scores = self._class_scores(X)
+        return self._best(self._class_scores(X))
+
+    def labels(self, scores: Array) -> Array:
+        """The predictions that go with these values of `decision_function`."""
+        return self.classes[self._best(scores)] if len(self.classes) else scores
+
+    def _best(self, scores: Array) -> Array:
         if scores.ndim == 1:
             return (scores > 0).astype(int)
         return (scores.round() if self.voting and not self.break_ties else scores).argmax(1)

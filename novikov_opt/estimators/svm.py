@@ -1,6 +1,6 @@
 """The support vector machine and the ν-SVM as scikit-learn classifiers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -23,11 +23,14 @@ from novikov_opt.estimators.base import (
     start_from,
 )
 from novikov_opt.estimators.rule import PairExpansions, Rule
-from novikov_opt.estimators.shared_kernel import SharedKernel
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.nu import NuSVM
 from novikov_opt.models.svm import SVM, SVMSolution
-from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.numerics.arrays import Array, Matrix, positive
+from novikov_opt.selection.batch import is_worth_a_batch, pairs_together
+from novikov_opt.selection.family import Family
+from novikov_opt.selection.problems import Scheme
+from novikov_opt.selection.shared_kernel import SharedKernel
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.losses import CustomLoss, Hinge, Loss
@@ -38,6 +41,7 @@ Builder: TypeAlias = Callable[..., SVM | NuSVM]
 _Problem: TypeAlias = tuple[Dataset, Array | None, SharedKernel | None]  # with a pair's rows and kernel
 
 _NO_PAIRS = "decision_function_shape='ovo' needs a fit of the pairs; fit with multi_class='ovo' or 'auto'"
+NO_MARGIN = "there is no margin at this nu, as the classes overlap too much; raise nu"
 _TINY = 500  # rows up to which a pair is mostly Python, which threads only slow
 _SMALL = 5000  # rows up to which whole pairs keep the cores busier than one pair's kernel does
 
@@ -53,26 +57,38 @@ class _SupportVectorClassifier(Classifier):
         """The map from a two-class problem and a kernel to its model."""
         raise NotImplementedError
 
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Solve each two-class problem. A weight of 2 means the same as the row given twice."""
-        kernel = self._kernel()
+    def _prepared(self, sample: Dataset) -> tuple[Dataset, Kernel | None]:
+        """The rows under the class weights, and the kernel with its width."""
+        kernel, data = self._kernel(), self._weighted(sample)
+        # The width is the sample's, as class weights are prices and not frequencies.
+        return data, kernel and kernel.fitted(sample).suited(data, self.fit_intercept)
+
+    def _is_pairwise(self, classes: Array) -> bool:
         if self.multi_class not in ("auto", "ovo", "ovr"):
             raise ValueError(f"multi_class is 'auto', 'ovo' or 'ovr', not {self.multi_class!r}")
         if self.decision_function_shape not in ("ovo", "ovr"):
             raise ValueError(
                 f"decision_function_shape is 'ovo' or 'ovr', not {self.decision_function_shape!r}"
             )
-        sample = self._dataset(X, y, sample_weight)
-        data = self._weighted(sample)
-        # The width is the sample's, as class weights are prices and not frequencies.
-        self.kernel_ = kernel = kernel and kernel.fitted(sample).suited(data, self.fit_intercept)
-        work = partial(
-            _solve, self._builder(), kernel, (self.solver, self.tol, self.time_limit), self.fit_intercept
-        )
-        members, by_pair = [data.y == label for label in data.classes], self._scores_pairs()
-        pairwise = self.multi_class == "ovo" or (self.multi_class == "auto" and (kernel or by_pair))
-        if by_pair and not pairwise:
+        if self._scores_pairs(classes) and self.multi_class == "ovr":
             raise ValueError(_NO_PAIRS)
+        return self.multi_class == "ovo" or (
+            self.multi_class == "auto" and bool(self._kernel() or self._scores_pairs(classes))
+        )
+
+    def _batch(self, data: Dataset) -> Sequence[SVMSolution | None]:
+        """The solutions of those pairs that can be solved together, in the pairs' order."""
+        return []
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve each two-class problem. A weight of 2 means the same as the row given twice."""
+        data, self.kernel_ = self._prepared(self._dataset(X, y, sample_weight))
+        options = self.solver, self.tol, self.time_limit
+        work = partial(_solve, self._builder(), self.kernel_, options, self.fit_intercept)
+        members, pairwise = (
+            [data.codes == k for k in range(len(data.classes))],
+            self._is_pairwise(self.classes_),
+        )
         if pairwise and len(members) > 2:
             self._fit_pairs(work, data, members)
         else:
@@ -103,9 +119,9 @@ class _SupportVectorClassifier(Classifier):
             and kernel is not None
             and not isinstance(getattr(self, "loss", None), CustomLoss)
         )
-        solutions = self._solve_all(
-            work, problems, small=tuned and _TINY < max(map(len, pairs.values())) <= _SMALL
-        )
+        known = dict(zip(problems, self._batch(data), strict=False))
+        is_small = tuned and not known and _TINY < max(map(len, pairs.values())) <= _SMALL
+        solutions = self._solve_all(work, problems, small=is_small, known=known)
         # A model's score is positive for its last class, and LIBSVM's for the first of a pair.
         coef = np.zeros((len(labels) - 1, len(data)))
         for ((i, j), rows), solution in zip(pairs.items(), solutions, strict=True):
@@ -146,7 +162,7 @@ class _SupportVectorClassifier(Classifier):
     def decision_function(self, X: Matrix) -> Array:
         """A score for each row; with more than two classes, a column for each class or for each pair."""
         check_is_fitted(self)
-        if not self._scores_pairs():
+        if not self._scores_pairs(self.classes_):
             return super().decision_function(X)
         rows, rule, seen = self._rows(X), self.rule_, self._seen()
         if len(rule.classes) > 2 and not rule.voting:
@@ -160,8 +176,8 @@ class _SupportVectorClassifier(Classifier):
         padded[:, first & second] = scores
         return padded
 
-    def _scores_pairs(self) -> bool:
-        return self.decision_function_shape == "ovo" and len(self.classes_) > 2
+    def _scores_pairs(self, classes: Array) -> bool:
+        return self.decision_function_shape == "ovo" and len(classes) > 2
 
 
 class SVMClassifier(_SupportVectorClassifier):
@@ -235,6 +251,27 @@ class SVMClassifier(_SupportVectorClassifier):
             constraints=self.constraints,
             intercept=self.fit_intercept,
         )
+
+    def _family(self, data: Dataset) -> Family:
+        scheme: Scheme = "pairs" if self._is_pairwise(data.classes) else "rest"
+        return self._family_of(data, scheme, self._builder(), Hinge() if self.loss is None else self.loss)
+
+    def _batch(self, data: Dataset) -> Sequence[SVMSolution | None]:
+        is_plain = (
+            self.loss in (None, Hinge())
+            and self.fit_intercept
+            and positive(self.C, "C", infinite=True) < np.inf
+        )
+        is_open = self.solver == "auto" and not (self.time_limit or self.warm_start or self.n_jobs)
+        if not (
+            self.kernel_
+            and is_plain
+            and is_open
+            and is_worth_a_batch(data)
+            and 0 < positive(self.tol, "tol") < 1
+        ):
+            return []
+        return pairs_together(data, self.kernel_, self.C, self.tol)
 
 
 class NuSVMClassifier(_SupportVectorClassifier):
@@ -311,9 +348,7 @@ def _solve(
     if solution.margin == 1 or not isinstance(decision := solution.decision, Plane | Expansion):
         return solution
     if not solution.margin > 0:
-        raise NoMarginError(
-            f"there is no margin at this nu, as the classes overlap too much ({solution.status}); raise nu"
-        )
+        raise NoMarginError(f"{NO_MARGIN} ({solution.status})")
     scaled = replace(
         decision, coef=decision.coef / solution.margin, intercept=decision.intercept / solution.margin
     )

@@ -1,6 +1,8 @@
 """Progress bars on standard error."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import inf, log
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -26,6 +28,19 @@ def bars(progress: bool | None) -> "Progress":
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     console = Console(stderr=True, quiet=not wanted(progress))
     return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=console.quiet)
+
+
+@contextmanager
+def counter(progress: bool | None, name: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar that is told how many more pieces of work are planned, and how many more are done."""
+    if not wanted(progress):
+        yield lambda planned, done: None
+        return
+    with bars(True) as display:
+        task = display.add_task(name, total=0)
+        yield lambda planned, done: display.update(
+            task, total=(display.tasks[0].total or 0) + planned, advance=done
+        )
 
 
 class Bar:

@@ -31,7 +31,7 @@ from novikov_opt.solvers.methods.l1_search import L1Search
 from novikov_opt.solvers.methods.relevance import ClosedForm, RelevanceNewton
 from novikov_opt.solvers.methods.tuned import Engine, Job, among_features
 from novikov_opt.solvers.protocol import Context, Solver
-from novikov_opt.terms.piecewise import NOTHING, Piecewise
+from novikov_opt.terms.piecewise import NOTHING, ZERO, Piecewise
 
 FEW_ROWS = 700  # pivots from nothing beat every other start up to here
 TALL = 4, 500  # past 4 rows to a feature and 500 more, smoothed steps beat interior-point steps
@@ -109,7 +109,9 @@ class Shape:
         """Whether its terms are known, and interior-point steps would be dear or do not apply."""
         blocks = sum(stored(block.A) for block in self.composite.others)
         has_large_blocks = blocks > stored(self.composite.space.data.X) / 2 + LOCAL_BLOCKS * self.features
-        is_dear = self.factors_are_dear or has_large_blocks or not self.newton
+        # Beside a curved loss, the stand-in for an equality's infinite box costs the interior point its digits.
+        has_equality = self.curved and any(block.term == ZERO for block in self.composite.others)
+        is_dear = has_equality or self.factors_are_dear or has_large_blocks or not self.newton
         return self.composite.has_dual and not self.ridge_alone and is_dear
 
     @property

@@ -1,26 +1,25 @@
 """Tuning, and an estimate of the error from rows that neither the fit nor the tuning saw."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.estimators.automatic import Grid, axes_of, default_grid
+from novikov_opt.estimators.pipelines import fitted as fitted
+from novikov_opt.estimators.pipelines import last_step
+from novikov_opt.estimators.search import Held, Progress, Scoring, Search, Split, grouped, scorers_of
+from novikov_opt.estimators.svm import NO_MARGIN, NoMarginError
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.machine import tied_workers
 from novikov_opt.optimality.display import Tabular
+from novikov_opt.selection.grids import Parameters, candidates, central
 from novikov_opt.studies.folds import deal, error_interval, rms_interval, units_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from sklearn.base import BaseEstimator
-
-Grid = Mapping[str, Sequence[object]]
-Parameters = dict[str, object]
-Progress = Callable[[int, int], None]
-_Job = tuple[Parameters, Array, Array]  # with the training rows and the test rows
 
 INNER_FOLDS = 3
 
@@ -40,6 +39,7 @@ class Validation(Tabular):
         chosen: The parameters that tuning chose, for each fold that was scored.
         stopped: How many of the fits fell short of their tolerance.
         is_regression: Whether the labels are numbers.
+        score: The mean over the folds of the `scoring`, if one was given.
     """
 
     error: float
@@ -52,6 +52,7 @@ class Validation(Tabular):
     chosen: list[Parameters]
     stopped: int
     is_regression: bool = False
+    score: float | None = None
 
     def confusion(self) -> "DataFrame":
         """A data frame of counts, with a row for each true label and a column for each predicted one."""
@@ -65,14 +66,15 @@ class Validation(Tabular):
             name: format(self.error, style),
             f"{100 * self.confidence:g}% interval": " to ".join(format(end, style) for end in self.interval),
             "scored": f"{len(self.rows)} rows, in {len(self.chosen)} of {self.folds.max() + 1} folds",
-        }
+        } | ({} if self.score is None else {"score": f"{self.score:.4g}"})
 
 
 def validate(
-    estimator: "BaseEstimator",
+    estimator: BaseEstimator,
     data: Dataset,
     grid: Grid | None = None,
     *,
+    scoring: Scoring = None,
     folds: int = 5,
     inner_folds: int = INNER_FOLDS,
     holdout: bool = False,
@@ -86,23 +88,26 @@ def validate(
     Args:
         estimator: Any scikit-learn classifier, regressor or `Pipeline`. All of it is fitted anew inside each fold.
         data: The rows. Their weights and positions go to each step that takes them.
-        grid: Values to try, by parameter name. They are chosen within each fold's training rows.
+        grid: Values to try, by parameter name. They are chosen within each fold's training rows. For an SVM's C
+            and gamma, "auto" gives values that follow the data.
+        scoring: A scikit-learn scorer or its name, to tune by in place of the error.
         folds: How many folds.
         inner_folds: How many the tuning makes of each fold's training rows.
         holdout: Whether to score the first fold only, which is enough for many rows.
         confidence: That of the interval.
         seed: For the folds.
-        n_jobs: How many fits joblib runs at once.
+        n_jobs: How many folds or widths joblib runs at once. By default an SVM's fits share our own threads.
         progress: A function that is told the fits done, and their total.
     """
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
-    fits, candidates = _Fits(estimator, data, n_jobs, progress), _candidates(grid)
+    fits = _Fits(estimator, data, scoring, n_jobs, progress)
     fold = deal(data, folds, seed, by_class=not fits.is_regression)
     splits = _splits(np.arange(len(data)), fold)[: 1 if holdout else None]
-    fits.total = len(splits)
-    chosen = fits.choose(candidates, [train for train, _ in splits], inner_folds, seed)
-    predicted = fits.run([(own, *split) for own, split in zip(chosen, splits, strict=True)])
+    chosen = [fits.choose(grid or {}, train, inner_folds, seed) for train, _ in splits]
+    found = fits.held_out(chosen, splits)
+    if len(predicted := [held.predictions for held in found if held.predictions is not None]) < len(found):
+        raise NoMarginError(NO_MARGIN)
     order = np.argsort(rows := np.concatenate([test for _, test in splits]))
     rows, predictions = rows[order], np.concatenate(predicted)[order]
     interval = rms_interval if fits.is_regression else error_interval
@@ -120,25 +125,30 @@ def validate(
         chosen,
         fits.stopped,
         fits.is_regression,
+        None if scoring is None else float(np.mean([held.scores["score"] for held in found])),
     )
 
 
 def tune(
-    estimator: "BaseEstimator",
+    estimator: BaseEstimator,
     data: Dataset,
-    grid: Grid,
+    grid: Grid | None = None,
     *,
+    scoring: Scoring = None,
     folds: int = 5,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Parameters:
-    """The parameters in `grid` with the least cross-validated error; of equals, the first.
+    """The parameters in `grid` with the least cross-validated error; of equals, the one nearest their middle.
 
     That least error flatters, so it is not given: `validate` estimates the true one. The arguments are its.
+    With no grid, an SVM gets the one that `SVMClassifierCV` would take.
     """
-    fits = _Fits(estimator, data, n_jobs, progress)
-    return fits.choose(_candidates(grid), [np.arange(len(data))], folds, seed)[0]
+    fits = _Fits(estimator, data, scoring, n_jobs, progress)
+    return fits.choose(
+        default_grid(estimator, data) if grid is None else grid, np.arange(len(data)), folds, seed
+    )
 
 
 def training_rows(data: Dataset, folds: int, seed: int, *, nested: bool) -> list[Array]:
@@ -151,59 +161,17 @@ def training_rows(data: Dataset, folds: int, seed: int, *, nested: bool) -> list
     ]
 
 
-def fitted(
-    estimator: "BaseEstimator", data: Dataset, parameters: Mapping[str, object] | None = None
-) -> "BaseEstimator":
-    """A clone fitted on the data, with its weights and positions given to each step that takes them."""
-    from sklearn import config_context
-    from sklearn.base import OneToOneFeatureMixin, clone
-
-    estimator = clone(clone(estimator).set_params(**parameters or {}))  # a parameter may itself be a step
-    steps = _steps(estimator)
-    for step in steps.values():
-        if getattr(step, "positions", ...) is None:
-            step.positions = data.positions
-        if not isinstance(step, OneToOneFeatureMixin):  # later steps see other columns
-            break
-    if np.all(data.weights == 1):
-        return estimator.fit(data.X, data.y)
-    weighed = [name for name, step in steps.items() if _takes_weights(step)]
-    if list(steps)[-1] not in weighed:
-        raise ValueError(f"the data has weights, and {type([*steps.values()][-1]).__name__} takes none")
-    with config_context(enable_metadata_routing=False):  # routing would refuse weights that name their step
-        return estimator.fit(data.X, data.y, **{f"{name}sample_weight": data.weights for name in weighed})
-
-
-def _steps(estimator: "BaseEstimator", prefix: str = "") -> dict[str, "BaseEstimator"]:
-    """The steps in order, through any pipeline within a pipeline, by the prefix of their parameters."""
-    from sklearn.pipeline import Pipeline
-
-    if not isinstance(estimator, Pipeline):
-        return {prefix: estimator}
-    parts = [
-        (f"{prefix}{name}__", step) for name, step in estimator.steps if step not in (None, "passthrough")
-    ]
-    return {path: step for name, part in parts for path, step in _steps(part, name).items()}
-
-
-def _takes_weights(step: "BaseEstimator") -> bool:
-    """Whether its `fit` has them, and it has not declined them by `set_fit_request(sample_weight=False)`."""
-    from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
-    from sklearn.utils.validation import has_fit_parameter
-
-    with suppress(NotImplementedError):  # some estimators, such as AdaBoost, have no routing
-        request = get_routing_for_object(step)
-        if isinstance(request, MetadataRequest) and request.fit.requests.get("sample_weight") is False:
-            return False
-    return has_fit_parameter(step, "sample_weight")
+def _stopped(search: Search) -> int:
+    return sum(held.stopped for row in search.found.values() for held in row if held)
 
 
 @dataclass
 class _Fits:
-    """Runs fits through joblib, and counts them."""
+    """Runs searches, and counts their fits."""
 
-    estimator: "BaseEstimator"
+    estimator: BaseEstimator
     data: Dataset
+    scoring: Scoring
     n_jobs: int | None
     progress: Progress | None
     total: int = 0
@@ -213,12 +181,10 @@ class _Fits:
     def __post_init__(self) -> None:
         if not isinstance(self.data, Dataset):
             raise TypeError(f"the data is a Dataset(X, y), not {type(self.data).__name__}")
-
-    @property
-    def is_regression(self) -> bool:
-        from sklearn.base import is_regressor
-
-        return bool(is_regressor(self.estimator))
+        self.is_regression, self.scorers = (
+            bool(is_regressor(self.estimator)),
+            scorers_of(self.estimator, self.scoring),
+        )
 
     def misses(self, predictions: Array, rows: Array) -> Array:
         """Each row's residual, or whether its label is wrong."""
@@ -226,52 +192,45 @@ class _Fits:
             predictions - self.data.targets[rows] if self.is_regression else predictions != self.data.y[rows]
         )
 
-    def run(self, jobs: list[_Job], *, trying: bool = False) -> list[Array]:
-        """The predictions of each job. Where it is only `trying` a ν that leaves no margin, they are empty."""
-        from sklearn.utils.parallel import Parallel, delayed  # joblib's, with the caller's warning filters
+    def _search(self, splits: Sequence[Split]) -> Search:
+        prices = _prices(self.estimator, self.data)
 
-        tasks = (delayed(_tried if trying else _predicted)(self.estimator, self.data, *job) for job in jobs)
-        results = []
-        for predictions, stopped in Parallel(self.n_jobs, return_as="generator", **tied_workers())(tasks):
-            results.append(predictions)
-            self.done, self.stopped = self.done + 1, self.stopped + stopped
-            if self.progress:
+        def rate(predictions: Array, test: Array) -> float:
+            return -float(prices[test] @ self.misses(predictions, test) ** 2)
+
+        def count(planned: int, done: int) -> None:
+            self.total, self.done = self.total + planned, self.done + done
+            if self.progress and done:
                 self.progress(self.done, self.total)
-        return results
 
-    def choose(
-        self, candidates: list[Parameters], parts: list[Array], folds: int, seed: int
-    ) -> list[Parameters]:
-        """For each part of the rows, the candidate with the least error in folds of that part alone."""
-        if len(candidates) == 1:
-            return candidates * len(parts)
-        data = self.data
-        plans = [
-            _splits(rows, deal(data.take(rows), folds, seed, by_class=not self.is_regression))
-            for rows in parts
-        ]
-        jobs = [(own, *split) for plan in plans for own in candidates for split in plan]
-        self.total += len(jobs)
-        predicted, prices = iter(self.run(jobs, trying=True)), _prices(self.estimator, data)
+        return Search(self.estimator, self.data, splits, rate, self.scorers, self.n_jobs, count)
 
-        def error(predictions: Array, test: Array) -> float:
-            return prices[test] @ self.misses(predictions, test) ** 2 if len(predictions) else np.inf
+    def choose(self, grid: Grid, rows: Array, folds: int, seed: int) -> Parameters:
+        """The candidate with the best score in folds of these rows alone."""
+        part = self.data if len(rows) == len(self.data) else self.data.take(rows)
+        if len(tried := candidates(axes := axes_of(grid, self.estimator, part))) == 1:
+            return tried[0]
+        search = self._search(_splits(rows, deal(part, folds, seed, by_class=not self.is_regression)))
+        search.explore(axes)
+        self.stopped += _stopped(search)
+        return candidates(search.axes)[central(search.shaped(search.table().mean(1)))]
 
-        def errors(plan: list[tuple[Array, Array]]) -> float:
-            return sum(error(next(predicted), test) for _, test in plan)
-
-        return [candidates[np.argmin([errors(plan) for _ in candidates])] for plan in plans]
-
-
-def last_step(estimator: "BaseEstimator") -> "BaseEstimator":
-    """The classifier that ends a pipeline, or the estimator itself."""
-    return estimator[-1] if hasattr(estimator, "steps") else estimator
+    def held_out(self, chosen: Sequence[Parameters], splits: Sequence[Split]) -> list[Held]:
+        """Each split under its own parameters. Those with the same share their work."""
+        found: dict[int, Held] = {}
+        for group in grouped(dict(enumerate(chosen)), lambda name: True):
+            search, parameters = self._search([splits[k] for k in group]), next(iter(group.values()))
+            search.budget = 0  # with no room to sweep in, the fits that give the estimate are certified ones
+            search.run([parameters])
+            self.stopped += _stopped(search)
+            found |= {k: held for k, held in zip(group, search.held(parameters), strict=True) if held}
+        return [found[k] for k in range(len(splits))]
 
 
-def _prices(estimator: "BaseEstimator", data: Dataset) -> Array:
+def _prices(estimator: BaseEstimator, data: Dataset) -> Array:
     """What each row's error costs. Tuning by the plain error would undo the classifier's class weights."""
     given = getattr(last_step(estimator), "class_weight", None)
-    codes = np.searchsorted(data.classes, data.y)
+    codes = data.codes
     if isinstance(given, dict):
         return data.weights * np.array([given.get(label, 1) for label in data.classes.tolist()])[codes]
     return (
@@ -279,34 +238,5 @@ def _prices(estimator: "BaseEstimator", data: Dataset) -> Array:
     )
 
 
-def _candidates(grid: Grid | None) -> list[Parameters]:
-    from sklearn.model_selection import ParameterGrid
-
-    return list(ParameterGrid(grid or {}))
-
-
 def _splits(rows: Array, fold: Array) -> list[tuple[Array, Array]]:
     return [(rows[fold != k], rows[fold == k]) for k in range(fold.max() + 1)]
-
-
-def _tried(
-    estimator: "BaseEstimator", data: Dataset, parameters: Parameters, train: Array, test: Array
-) -> tuple[Array, int]:
-    """Only a fit shows that a ν is too small, so such a candidate loses and the tuning goes on."""
-    from novikov_opt.estimators.svm import NoMarginError
-
-    try:
-        return _predicted(estimator, data, parameters, train, test)
-    except NoMarginError:
-        return np.empty(0), 0
-
-
-def _predicted(
-    estimator: "BaseEstimator", data: Dataset, parameters: Parameters, train: Array, test: Array
-) -> tuple[Array, int]:
-    from sklearn.utils import get_tags
-
-    if get_tags(estimator).input_tags.pairwise:  # a precomputed kernel loses the test rows' columns too
-        data = Dataset(data.X[:, train], data.y, data.weights)
-    classifier = fitted(estimator, data.take(train), parameters)
-    return classifier.predict(data.X[test]), getattr(last_step(classifier), "fit_status_", 0)

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import cross
+from jobs import Jobs
 from races import Races, scaling
 from sets import Made, Real
 from threadpoolctl import threadpool_info
@@ -31,9 +32,18 @@ RACES = [
     "path",
     "separation",
     "perceptron",
-    "classes",
     "start",
 ]
+JOBS = [
+    "tuning",
+    "tuning_command",
+    "linear_tuning",
+    "leave_one_out",
+    "classes",
+    "linear_classes",
+    "rbf_defaults",
+]
+PARTS = [*JOBS, *RACES, "cross", "scaling"]
 PACKAGES = [
     "numpy",
     "scipy",
@@ -49,9 +59,7 @@ PACKAGES = [
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, help="a folder of real sets, laid out as docs/benchmarks.md says")
-parser.add_argument(
-    "--only", nargs="+", choices=[*RACES, "cross", "scaling"], default=[*RACES, "cross", "scaling"]
-)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--limit", type=float, default=10, help="seconds for one run of a peer")
 parser.add_argument("--toy", action="store_true", help="tiny inputs, to see that it runs")
 options = parser.parse_args()
@@ -73,7 +81,10 @@ with Worker() as worker:
     races = Races(
         Real(options.data) if options.data else Made(size), worker, options.limit, 0 if options.toy else 0.5
     )
-    for race in (getattr(races, name) for name in RACES if name in options.only):
+    jobs = Jobs(races.sets, worker, races.seconds)
+    for race in (
+        getattr(jobs if name in JOBS else races, name) for name in JOBS + RACES if name in options.only
+    ):
         print(f"\n### {race.__doc__}\n\n| Set | Ours, ms | Peer | Its ms | Ratio |\n|---|--:|---|--:|--:|")
         ratios = []
         for name, ours, peer, theirs in race():

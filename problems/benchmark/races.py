@@ -198,16 +198,6 @@ class Races:
             )[0]
             yield name, ours, "Perceptron", timed(lambda rows=rows, y=y: peer.fit(rows, y), self.seconds)[0]
 
-    def classes(self):
-        """Ten-class RBF classifier, C = 10"""
-        X, y = self.sets.digits()
-        ours = timed(lambda: no.estimators.SVMClassifier(C=10).fit(X, y), self.seconds)[0]
-        rivals = {
-            name: self.worker.call(_fitting, library, X, y, self.seconds)
-            for name, library in (peers.libraries() | {"SVC": "sklearn"}).items()
-        }
-        yield "digits", ours, *min(rivals.items(), key=lambda rival: rival[1])
-
     def start(self):
         """A new process imports and solves"""
         data = "import numpy as np; X = np.random.default_rng(0).normal(size=(270, 13)); y = X[:, 0] + X[:, 1] ** 3 > 0"
@@ -232,10 +222,6 @@ def _solve_kernel(X, y, loss):
 def _predicting(library, X, y, C, seconds):
     fitted = peers.svc(library, X, y, 1e-3, C=C)
     return timed(lambda: fitted.predict(X[:5000]), seconds)[0]
-
-
-def _fitting(library, X, y, seconds):
-    return timed(lambda: peers.svc(library, X, y, 1e-3, C=10), seconds)[0]
 
 
 def scaling(size):

@@ -62,6 +62,27 @@ class Real:
         X, y = self.read("news20/news20.xz")
         return normalize(X), y <= 10
 
+    def many_classes(self):
+        X, y = self.read("phoneme/phoneme.csv.xz", label="g", groups="speaker")
+        yield "digits, 10 classes", *datasets.load_digits(return_X_y=True)
+        yield "phoneme, 5 classes", scale(X), np.unique(y, return_inverse=True)[1]
+        yield "pendigits, 10 classes", *self.standardised("pendigits/pendigits.tra.xz", label=-1)
+        yield "usps, 10 classes", *self.digits()
+
+    def for_tuning(self):
+        """At most 4,000 rows of each, shuffled, so that the slow way ends in a minute or two."""
+        digits, _, pendigits, usps = self.many_classes()
+        for name, X, y, rows in (
+            ("spambase", *self.standardised("spambase/spambase.data.xz", label=-1), 4000),
+            (*digits, 4000),
+            ("magic", *self.standardised("magic/magic04.data.xz"), 4000),
+            ("phoneme, aa and ao", *self.spectra(), 4000),
+            (*pendigits, 4000),
+            (*usps, 2000),
+        ):
+            kept = np.random.default_rng(0).permutation(len(y))[:rows]
+            yield name, X[kept], np.unique(y[kept], return_inverse=True)[1]
+
     def for_logistic(self):
         yield "phoneme", *self.spectra()
         yield "usps", *self.usps()
@@ -108,6 +129,13 @@ class Made:
         X = normalize(sparse.csr_array((np.ones(60 * rows), cells), (rows, words)))
         scores = X @ rng.normal(size=words) + 0.3 * rng.normal(size=rows)
         return X, scores > np.median(scores)
+
+    def many_classes(self):
+        yield "digits", *self.digits()
+
+    def for_tuning(self):
+        yield "generated", *self.generated(2000, 20)
+        yield from self.many_classes() if self.size == 1 else ()
 
     def for_logistic(self):
         yield "spectra", *self.spectra()

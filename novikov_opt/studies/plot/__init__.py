@@ -5,6 +5,7 @@ from novikov_opt.studies.plot.features import coefficients, path, relevances
 from novikov_opt.studies.plot.hierarchy import planes
 from novikov_opt.studies.plot.separation import corrections, hull, novikoff
 from novikov_opt.studies.plot.solvers import bounds, profiles
+from novikov_opt.studies.plot.tuning import tuning
 
 __all__ = [
     "bounds",
@@ -17,4 +18,5 @@ __all__ = [
     "planes",
     "profiles",
     "relevances",
+    "tuning",
 ]

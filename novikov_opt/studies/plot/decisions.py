@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.estimators.pipelines import last_step
 from novikov_opt.models.base import Model
 from novikov_opt.models.composed import primal_of
 from novikov_opt.models.nu import OneClassSolution
@@ -19,7 +20,6 @@ from novikov_opt.numerics.arrays import Array, dense, positive
 from novikov_opt.solvers.registry import solve
 from novikov_opt.studies.plot import style
 from novikov_opt.studies.plot.canvas import Canvas
-from novikov_opt.studies.validation import last_step
 from novikov_opt.terms.losses import Logistic
 
 if TYPE_CHECKING:

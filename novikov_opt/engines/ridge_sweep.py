@@ -1,0 +1,110 @@
+"""A linear model with a ridge and a curved piecewise loss, at several values of C, in a single compiled call.
+
+It is the finite Newton method of Keerthi and DeCoste (2005). Few rows enter or leave the curved part of the loss from
+one step to the next, or from one C to the next, so the Hessian's sum over those rows is only ever updated.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from novikov_opt.composite.form import Rows
+from novikov_opt.engines.sweep import Swept
+from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.compiled import compiled
+
+_MOST_STEPS, _MOST_SEARCHES = 60, 20
+_SETTLED = 1e-7  # the most that a last step moves a score, as a share of a typical target
+_LEVEL = 1e-3  # a slope of this share of the first ends a line search
+
+
+def ridge_sweep(X: Array, rows: Rows, Cs: Array) -> Swept:
+    """The last column of X is the intercept's, and `rows` is the program at C = 1. Coefficients stand as `alpha`."""
+    found, steps = np.zeros((len(Cs), X.shape[1])), np.full(len(Cs), -1)
+    with suppress(np.linalg.LinAlgError):  # the steps of the rest then stay at −1
+        _sweep(X, *rows, Cs, _SETTLED * float(np.abs(rows.target).max()), found, steps)
+    return Swept(found[:, :-1], found[:, -1], steps)
+
+
+@compiled
+def _sweep(
+    X: Array,
+    target: Array,
+    low: Array,
+    high: Array,
+    curvature: Array,
+    Cs: Array,
+    settled: float,
+    found: Array,
+    steps: Array,
+) -> None:
+    count, size = X.shape
+    z, shortfall, stiffness = np.zeros(size), target.copy(), 1 / curvature
+    G, alpha, piece, V, W = (
+        np.zeros((size, size)),
+        np.empty(count),
+        np.ones(count),
+        np.empty_like(X),
+        np.empty_like(X),
+    )
+    for c in range(len(Cs)):
+        C, length, largest = Cs[c], 0.0, np.inf
+        for step in range(_MOST_STEPS):
+            changed, crossed = 0, 0
+            for j in range(
+                count
+            ):  # a row's piece is 0 where the loss is curved, and else the end that its α is at
+                free = shortfall[j] * stiffness[j]
+                alpha[j] = min(max(free, low[j]), high[j])
+                now = 1.0 if free >= high[j] or low[j] == high[j] else -1.0 if free <= low[j] else 0.0
+                if (now == 0) != (piece[j] == 0):
+                    weight = stiffness[j] if now == 0 else -stiffness[j]
+                    for i in range(size):
+                        V[changed, i], W[changed, i] = X[j, i], weight * X[j, i]
+                    changed += 1
+                crossed, piece[j] = crossed + (now != piece[j]), now
+            if changed:
+                G += np.dot(V[:changed].T, W[:changed])
+            # A whole step that leaves each row on its piece has reached the optimum.
+            if (length == 1 and not crossed) or largest <= settled:
+                steps[c] = step
+                break
+            descent, H = C * np.dot(alpha, X), C * G
+            for i in range(size - 1):
+                descent[i], H[i, i] = descent[i] - z[i], H[i, i] + 1
+            H[-1, -1] += 1e-9 * C * stiffness.max()  # in case no row has curvature
+            move = np.linalg.solve(H, descent)
+            shift, own = np.dot(X, move), move[:-1]
+            length = _length(shortfall, shift, stiffness, low, high, C, np.dot(z[:-1], own), np.dot(own, own))
+            z += length * move
+            shortfall -= length * shift
+            largest = max(shift.max(), -shift.min())
+        for i in range(size):
+            found[c, i] = z[i]
+
+
+@compiled
+def _length(
+    shortfall: Array,
+    shift: Array,
+    stiffness: Array,
+    low: Array,
+    high: Array,
+    C: float,
+    slope: float,
+    bend: float,
+) -> float:
+    """The least point along a step, by Newton's method on the slope, which is linear in pieces."""
+    length, short, long = 1.0, 0.0, np.inf
+    for _ in range(_MOST_SEARCHES):
+        first, second = slope + length * bend, bend
+        for j in range(len(shift)):
+            free = (shortfall[j] - length * shift[j]) * stiffness[j]
+            first -= C * shift[j] * min(max(free, low[j]), high[j])
+            second += C * shift[j] * shift[j] * stiffness[j] * ((low[j] < free) & (free < high[j]))
+        if abs(first) <= _LEVEL * length * second:
+            break
+        short, long = (length, long) if first < 0 else (short, length)
+        guess = length - first / second
+        length = guess if short < guess < long else (short + min(long, 3 * length)) / 2
+    return length

@@ -1,0 +1,103 @@
+"""Fitting an estimator or a pipeline on a `Dataset`, whose weights and positions go to each step that takes them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.estimators.base import Estimator
+from novikov_opt.numerics.arrays import Array, as_matrix, stacked
+
+
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
+    """The classifier that ends a pipeline, or the estimator itself."""
+    return estimator[-1] if hasattr(estimator, "steps") else estimator
+
+
+def _is_parted(estimator: BaseEstimator) -> bool:
+    """Whether it is a pipeline that ends in one of our estimators, which take nothing but a matrix of numbers."""
+    return type(estimator) is Pipeline and isinstance(estimator[-1], Estimator)
+
+
+def last_prefix(estimator: BaseEstimator) -> str:
+    """What the parameters of the second of its `parts` begin with."""
+    return f"{estimator.steps[-1][0]}__" if _is_parted(estimator) else ""
+
+
+def parts(estimator: BaseEstimator) -> tuple[Pipeline | None, BaseEstimator]:
+    """The steps before one of our estimators, if there are any, and the rest."""
+    if not _is_parted(estimator):
+        return None, estimator
+    return estimator[:-1] if _steps(estimator[:-1]) else None, estimator[-1]
+
+
+def transformed(front: Pipeline, data: Dataset, train: Array, test: Array) -> Dataset:
+    """The training rows and then the test rows, through steps that are fitted on the training rows alone."""
+    front, rows, own = clone(front), np.append(train, test), data.take(train)
+    keeps_columns = _give_positions(steps := _steps(front), own)
+    weighed = (
+        [name for name, step in steps.items() if _takes_weights(step)] if np.any(own.weights != 1) else []
+    )
+    with config_context(enable_metadata_routing=False):
+        parts = [
+            front.fit_transform(own.X, own.y, **{f"{name}sample_weight": own.weights for name in weighed})
+        ]
+    parts += [front.transform(data.X[test])] if len(test) else []
+    X, names = stacked([as_matrix(part) for part in parts]), getattr(parts[0], "columns", None)
+    return Dataset(
+        X,
+        data.y[rows],
+        data.weights[rows],
+        feature_names=names,
+        positions=data.positions if keeps_columns else None,
+    )
+
+
+def _give_positions(steps: Mapping[str, BaseEstimator], data: Dataset) -> bool:
+    """To each step that has none and sees the data's own columns. Say whether the last one leaves them as they are."""
+    for step in steps.values():
+        if getattr(step, "positions", ...) is None:
+            step.positions = data.positions
+        if not isinstance(step, OneToOneFeatureMixin):
+            return False
+    return True
+
+
+def fitted(
+    estimator: BaseEstimator, data: Dataset, parameters: Mapping[str, object] | None = None
+) -> BaseEstimator:
+    """A clone fitted on the data, with its weights and positions given to each step that takes them."""
+    estimator = clone(clone(estimator).set_params(**parameters or {}))  # a parameter may itself be a step
+    _give_positions(steps := _steps(estimator), data)
+    if np.all(data.weights == 1):
+        return estimator.fit(data.X, data.y)
+    weighed = [name for name, step in steps.items() if _takes_weights(step)]
+    if list(steps)[-1] not in weighed:
+        raise ValueError(f"the data has weights, and {type([*steps.values()][-1]).__name__} takes none")
+    with config_context(enable_metadata_routing=False):  # routing would refuse weights that name their step
+        return estimator.fit(data.X, data.y, **{f"{name}sample_weight": data.weights for name in weighed})
+
+
+def _steps(estimator: BaseEstimator, prefix: str = "") -> dict[str, BaseEstimator]:
+    """The steps in order, through any pipeline within a pipeline, by the prefix of their parameters."""
+    if not isinstance(estimator, Pipeline):
+        return {prefix: estimator}
+    parts = [
+        (f"{prefix}{name}__", step) for name, step in estimator.steps if step not in (None, "passthrough")
+    ]
+    return {path: step for name, part in parts for path, step in _steps(part, name).items()}
+
+
+def _takes_weights(step: BaseEstimator) -> bool:
+    """Whether its `fit` has them, and it has not declined them by `set_fit_request(sample_weight=False)`."""
+    with suppress(NotImplementedError):  # some estimators, such as AdaBoost, have no routing
+        request = get_routing_for_object(step)
+        if isinstance(request, MetadataRequest) and request.fit.requests.get("sample_weight") is False:
+            return False
+    return has_fit_parameter(step, "sample_weight")

@@ -1,0 +1,64 @@
+"""What related solves share: the kernel's values among the rows, and under an RBF kernel their distances."""
+
+import numpy as np
+
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.blocks import matrix_of, tiles
+from novikov_opt.kernels.products import power_of_two, radial
+from novikov_opt.kernels.standard import RBF, Laplacian, Potential
+from novikov_opt.numerics.arrays import Array, Matrix
+from novikov_opt.numerics.machine import in_parallel
+
+_IN_CACHE = 2**16  # values
+
+
+class Gram:
+    """The whole matrix of one kernel after another, on the rows of X in this `order`, within `budget` bytes.
+
+    `narrowest` is the largest RBF gamma that will be asked for. It sets the precision of the distances.
+    """
+
+    def __init__(self, X: Matrix, order: Array, budget: float, narrowest: float) -> None:
+        self.X, self.order, self.budget, self.narrowest = X, order, budget, narrowest
+        self._exponents: Array | None = None
+        self._values: Array | None = None
+
+    def fits(self, kernel: Kernel) -> bool:
+        return np.dtype(_precision(kernel)).itemsize * len(self.order) ** 2 <= self.budget
+
+    def of(self, kernel: Kernel) -> Array:
+        """The matrix. It may be overwritten by the next."""
+        if type(kernel) is not RBF:
+            self._exponents = self._values = None
+            dtype = _precision(kernel)
+            return matrix_of(kernel.blocks(self.X, kernel.points(self.X), dtype), self.order, dtype=dtype)
+        exponents = self._exponents
+        if exponents is None:
+            self._values = None
+            blocks = radial(self.X, self.X, -self.narrowest / np.log(2), np.float32, _exponent).blocks
+            self._values = exponents = matrix_of(blocks, self.order, dtype=np.float32)
+            if 2 * exponents.nbytes <= self.budget:  # else they are turned into values where they lie
+                self._exponents, self._values = exponents, np.empty_like(exponents)
+        values, share = self._values, np.float32(float(kernel.gamma) / self.narrowest)
+        zeros = np.zeros(count := len(self.order), np.float32)
+        assert values is not None
+
+        def fill(rows: slice) -> None:
+            values[rows] = exponents[rows]
+            power_of_two(values[rows], share, zeros[rows], zeros)
+
+        in_parallel(fill, tiles(count, max(1, _IN_CACHE // count)))
+        return values
+
+
+def _precision(kernel: Kernel) -> type:
+    """A radial kernel's values are at most 1, so that float32 is enough."""
+    return np.float32 if type(kernel) in (RBF, Laplacian, Potential) else np.float64
+
+
+def _exponent(G: Array, c: np.floating, p: Array, q: Array) -> None:
+    """The profile that leaves t as it is."""
+    G *= c
+    G += p[:, None]
+    G += q
+    np.minimum(G, 0, out=G)

@@ -1,0 +1,170 @@
+"""Held-out scores from sweeps over C, on one matrix that all the folds and all the problems share.
+
+A score that a sweep leaves in doubt is NaN. None is certified: they are as accurate as LIBSVM's at its defaults.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from novikov_opt.composite.form import Rows
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.engines.ridge_sweep import ridge_sweep
+from novikov_opt.engines.sweep import Swept, sweep
+from novikov_opt.kernels.algebra import Kernel
+from novikov_opt.kernels.standard import CentredPolynomial
+from novikov_opt.numerics.arrays import Array, dense, spread_of, stored
+from novikov_opt.numerics.machine import in_parallel
+from novikov_opt.selection.gram import Gram
+from novikov_opt.selection.problems import Problems
+from novikov_opt.terms.piecewise import Piecewise
+
+Held: TypeAlias = tuple[Array, Array]  # a fold's weights, and its test rows
+
+_ACCURACY = 1e-3  # of the optimality conditions, as a share of a margin or of the targets' spread
+_MOST_NOISE = 5  # times the accuracy: what the rounding of the kernel's values may add to a score
+_AT_ONCE = 2e6  # kernel values that are gathered on their way to scores
+_MOST_FEATURES, _MOST_FILL = (
+    500,
+    12,
+)  # for a linear sweep, and the factor by which being dense may swell the rows
+
+
+class _Sweeper:
+    def __init__(self, data: Dataset, problems: Problems, loss: Piecewise, Cs: Array) -> None:
+        self.problems, self.Cs, self.place = problems, Cs, np.argsort(problems.order)
+        targets = data.targets[problems.order] if problems.each[0].signs is None else 0.0
+        self.units = [Rows.of(loss, np.ones(len(own.places)), targets, own.signs) for own in problems.each]
+        self.accuracy = _ACCURACY * spread_of(targets)
+
+    def rows(self, p: int, weights: Array) -> Rows:
+        """A problem's program at C = 1, under the weights of the sorted rows."""
+        (target, low, high, curvature), own = self.units[p], weights[self.problems.each[p].places]
+        own = own if len(own) == len(target) else np.tile(own, 2)
+        if not curvature[0]:  # then the box is finite
+            return Rows(target, low * own, high * own, curvature)
+        is_live, own = own > 0, np.where(own > 0, own, 1.0)
+        return Rows(
+            target, np.where(is_live, low * own, 0.0), np.where(is_live, high * own, 0.0), curvature / own
+        )
+
+
+class OnRows(_Sweeper):
+    """For a linear model. The rows are centred, which changes only the intercept."""
+
+    def __init__(self, data: Dataset, problems: Problems, loss: Piecewise, Cs: Array) -> None:
+        super().__init__(data, problems, loss, Cs)
+        X = dense(data.X[problems.order])
+        self.X = np.column_stack([X - X.mean(0), np.ones(len(X))])
+
+    def scores(self, folds: Sequence[Held]) -> list[Array]:
+        each = self.problems.each
+        values = [np.empty((len(self.Cs), len(test), len(each))) for _, test in folds]
+
+        def solve(job: tuple[int, int]) -> None:
+            (k, p), (weights, test) = job, folds[job[0]]
+            X = self.X[each[p].places] if self.problems.are_pairs else self.X
+            coef, intercept, steps = ridge_sweep(X, self.rows(p, weights[self.problems.order]), self.Cs)
+            levels = np.where(steps >= 0, intercept, np.nan)
+            values[k][:, :, p] = np.column_stack([coef, levels]) @ self.X[self.place[test]].T
+
+        in_parallel(solve, [(k, p) for k in range(len(folds)) for p in range(len(each))])
+        return values
+
+
+class Whole(NamedTuple):
+    """The fits on all the rows: their kernel and sorted weights, each problem's multipliers, and all the scores."""
+
+    kernel: Kernel
+    weights: Array
+    swept: list[Swept]
+    scores: Array
+    is_support: Array  # by sorted row and problem
+
+
+class OnKernel(_Sweeper):
+    def __init__(
+        self, data: Dataset, problems: Problems, loss: Piecewise, Cs: Array, kernel: Kernel, K: Array
+    ) -> None:
+        super().__init__(data, problems, loss, Cs)
+        self.kernel, self.K, self.noise = kernel, K, np.finfo(K.dtype).eps * float(K.diagonal().max())
+        self.start: Whole | None = None
+
+    def whole(self, weights: Array) -> Whole:
+        (swept,), count = self._swept([own := weights[self.problems.order]]), len(weights)
+        is_support = np.zeros((count, len(swept)), bool)
+        for p, (problem, found) in enumerate(zip(self.problems.each, swept, strict=True)):
+            is_support[problem.places, p] = found.alpha.any(0)
+        return Whole(self.kernel, own, swept, self._at(np.arange(count), swept), is_support)
+
+    def start_from(self, whole: Whole) -> None:
+        self.start = whole
+
+    def scores(self, folds: Sequence[Held]) -> list[Array]:
+        weights, tests = (
+            [own[self.problems.order] for own, _ in folds],
+            [self.place[test] for _, test in folds],
+        )
+        if self.start and self.start.kernel == self.kernel:
+            return self._beside(self.start, weights, tests)
+        swept, values = self._swept(weights), dict[int, Array]()
+        in_parallel(lambda k: values.update({k: self._at(tests[k], swept[k])}), range(len(folds)))
+        return [values[k] for k in range(len(folds))]
+
+    def _beside(self, whole: Whole, weights: list[Array], tests: list[Array]) -> list[Array]:
+        """A problem keeps its fit on all the rows unless a support vector changes weight, or a row gains some."""
+        values, jobs = [whole.scores[:, test] for test in tests], list[tuple[int, int]]()
+        for k, own in enumerate(weights):
+            changed = np.flatnonzero(own != whole.weights)
+            is_touched = whole.is_support[changed].any(0) | np.any(own[changed] > whole.weights[changed])
+            jobs += [(k, p) for p in np.flatnonzero(is_touched).tolist()]
+
+        def solve(job: tuple[int, int]) -> None:
+            k, p = job
+            found, places = self._one(p, weights[k]), self.problems.each[p].places
+            values[k][:, :, p] = found.alpha @ self.K[tests[k]][:, places].T + self._levels(found)[:, None]
+
+        in_parallel(solve, jobs)
+        return values
+
+    def _one(self, p: int, weights: Array) -> Swept:
+        start = self.start.swept[p].alpha if self.start else None
+        return sweep(
+            self.K, self.problems.each[p].spans, self.rows(p, weights), self.Cs, self.accuracy, start
+        )
+
+    def _swept(self, weights: list[Array]) -> list[list[Swept]]:
+        found, problems = dict[tuple[int, int], Swept](), range(len(self.units))
+        jobs = [(k, p) for k in range(len(weights)) for p in problems]
+        in_parallel(lambda job: found.update({job: self._one(job[1], weights[job[0]])}), jobs)
+        return [[found[k, p] for p in problems] for k in range(len(weights))]
+
+    def _levels(self, swept: Swept) -> Array:
+        """The intercepts, or NaN where the sweep gave up or the kernel's rounding may show."""
+        noise = self.noise * np.einsum("ij,ij->i", swept.alpha, swept.alpha) ** 0.5
+        return np.where((swept.steps >= 0) & (noise <= _MOST_NOISE * self.accuracy), swept.intercept, np.nan)
+
+    def _at(self, rows: Array, swept: list[Swept]) -> Array:
+        """The scores of some sorted rows."""
+        alphas, levels = [own.alpha for own in swept], np.column_stack([*map(self._levels, swept)])
+        pieces = np.array_split(rows, int(len(rows) * len(self.K) / _AT_ONCE) + 1)
+        return (
+            np.concatenate([self.problems.scores(self.K[own], alphas) for own in pieces if len(own)], 1)
+            + levels[:, None]
+        )
+
+
+def sweeper_for(
+    data: Dataset, problems: Problems, loss: Piecewise, kernel: Kernel | None, Cs: Array, gram: Gram
+) -> OnRows | OnKernel | None:
+    """None if the matrix would not fit in the budget, or no sweep suits the model."""
+    if kernel is None:
+        count, size = data.X.shape
+        fits = size <= min(_MOST_FEATURES, count) and count * size <= min(
+            _MOST_FILL * stored(data.X), gram.budget / 32
+        )
+        return OnRows(data, problems, loss, Cs) if fits and loss.curvature and not loss.tube else None
+    if isinstance(kernel, CentredPolynomial) or not gram.fits(kernel):
+        return None
+    return OnKernel(data, problems, loss, Cs, kernel, gram.of(kernel))

@@ -1,0 +1,92 @@
+"""The scores of a search over C and gamma."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from novikov_opt.studies.plot import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
+
+_MOST_LABELLED = 100  # cells
+
+
+def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
+    """The mean score of each candidate, with the winner marked: a map over two parameters, or a curve over one.
+
+    Args:
+        search: A fitted `SVMClassifierCV`, `SVMRegressorCV` or `GridSearchCV`.
+        ax: The axes to draw on.
+    """
+    if not hasattr(search, "best_index_"):
+        raise TypeError(
+            f"the plot needs a fitted search such as SVMClassifierCV, not {type(search).__name__}"
+        )
+    results, best, ax = search.cv_results_, search.best_index_, style.axes(ax)
+    metrics = [name for name in results if name.startswith("mean_test_")]
+    metric = f"mean_test_{search.refit}" if isinstance(search.refit, str) and len(metrics) > 1 else metrics[0]
+    scores, tried = results[metric], results["params"]
+    texts = {name: [_text(own[name]) for own in tried] for name in tried[0]}
+    varied = [name for name in texts if len(set(texts[name])) > 1] or [*texts][:1]
+    if not 0 < len(varied) < 3:
+        raise ValueError(f"the plot shows one or two parameters, and the search varies {len(varied)}")
+    ticks = [list(dict.fromkeys(texts[name])) for name in varied]
+    places = [
+        np.array([own.index(text) for text in texts[name]]) for name, own in zip(varied, ticks, strict=True)
+    ]
+    ax.set_xticks(range(len(ticks[0])), ticks[0])
+    ax.set(xlabel=_name(varied[0]), title=f"Best mean score {scores[best]:.4g}, at the marked candidate")
+    label = style.literal(metric.replace("mean_test_", "mean held-out ").replace("_", " "))
+    if len(varied) == 1:
+        ax.errorbar(
+            places[0],
+            scores,
+            results[metric.replace("mean", "std", 1)],
+            color=style.BLUE,
+            marker="o",
+            capsize=3,
+        )
+        ax.scatter(
+            places[0][best],
+            scores[best],
+            220,
+            facecolors="none",
+            edgecolors=style.RED,
+            linewidths=2,
+            zorder=4,
+        )
+        ax.set_ylabel(f"{label}, ± its deviation over the splits")
+        return ax
+    table = np.full((len(ticks[1]), len(ticks[0])), np.nan)
+    table[places[1], places[0]] = scores
+    # A few hopeless candidates would otherwise use up the colours.
+    image = ax.imshow(table, origin="lower", aspect="auto", cmap="cividis", vmin=np.nanquantile(table, 0.25))
+    ax.figure.colorbar(image, ax=ax, label=label, extend="min")
+    ax.set_yticks(range(len(ticks[1])), ticks[1])
+    ax.set_ylabel(_name(varied[1]))
+    for (y, x), score in np.ndenumerate(table) if table.size <= _MOST_LABELLED else ():
+        shade = "black" if np.isnan(score) or score > np.mean(image.get_clim()) else "white"
+        ax.text(
+            x,
+            y,
+            "" if np.isnan(score) else f"{score:.3f}",
+            ha="center",
+            va="center",
+            color=shade,
+            fontsize="small",
+        )
+    corner = places[0][best] - 0.47, places[1][best] - 0.47
+    ax.add_patch(style.pyplot().Rectangle(corner, 0.94, 0.94, fill=False, edgecolor=style.RED, linewidth=3))
+    return ax
+
+
+def _text(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float | int) else style.literal(value, 16)
+
+
+def _name(parameter: str) -> str:
+    return style.literal({"gamma": "γ"}.get(name := parameter.rpartition("__")[2], name))
