@@ -190,3 +190,15 @@ def test_a_proximal_map_has_the_derivative_that_it_states(term, seed):
     _, u, group, sign, _ = derivative
     ranked = 0 if u is None else sign * u * np.bincount(group, u * move)[group]
     assert (there - here) / 1e-8 == pytest.approx(derivative.diagonal * move + ranked, abs=1e-5)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_logistic_regression_on_text_agrees_with_scikit_learn(intercept):
+    X = sparse.random_array((2000, 3000), density=0.005, format="csr", rng=0) / 3
+    y = X @ np.random.default_rng(0).normal(size=3000) > 0.1
+    peer = LogisticRegression(fit_intercept=intercept, solver="newton-cg", tol=1e-10).fit(
+        sparse.csr_matrix(X), y
+    )
+    solution = no.solve(no.SVM(no.Dataset(X, y), loss=no.Logistic(), intercept=intercept))
+    assert (solution.status, solution.routes) == ("optimal", ("smooth-newton",)) and solution.iterations <= 2
+    assert solution.coef == pytest.approx(peer.coef_[0], abs=5e-3)

@@ -201,7 +201,6 @@ def test_a_kernel_path_proves_what_cold_solves_do(loss):
     for model, step in zip(models, no.path(lambda model: model, models).solution, strict=True):
         assert step.objective == pytest.approx(no.solve(model).objective, rel=2e-6)
         assert no.certify(model, step).upper == pytest.approx(step.certificate.upper, rel=1e-8)
-        assert model.space.last is None
 
 
 @pytest.mark.parametrize("outlier", [0, 1e25])

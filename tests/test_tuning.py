@@ -17,7 +17,7 @@ from sklearn.model_selection import (
     cross_val_predict,
 )
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import KernelCenterer, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -43,9 +43,9 @@ def classes(count, rows=150, seed=0):
 )
 def test_the_table_is_that_of_grid_search_on_svc(count, scoring):
     X, y = classes(count)
-    ours = SVMClassifierCV(Cs=CS, gammas=GAMMAS, scoring=scoring, class_weight="balanced").fit(X, y)
+    ours = SVMClassifierCV(Cs=CS, gammas=GAMMAS, scoring=scoring, class_weight={0: 1.37}).fit(X, y)
     theirs = GridSearchCV(
-        SVC(class_weight="balanced", tol=1e-6), {"C": CS, "gamma": GAMMAS}, scoring=scoring
+        SVC(class_weight={0: 1.37}, tol=1e-6), {"C": CS, "gamma": GAMMAS}, scoring=scoring
     ).fit(X, y)
     assert ours.cv_results_.keys() == theirs.cv_results_.keys()
     assert ours.cv_results_["params"] == theirs.cv_results_["params"]
@@ -266,3 +266,52 @@ def test_the_picture_marks_the_winner():
     assert ax.patches[0].get_center() == pytest.approx(divmod(search.best_index_, 2))
     assert no.plot.tuning(SVMClassifierCV(kernel="linear").fit(*classes(2))).get_xlabel() == "C"
     pyplot.close("all")
+
+
+def test_with_no_free_multiplier_the_intercept_is_the_middle_of_its_interval():
+    X, y = classes(3, 360)
+    options = {"C": 0.01, "gamma": 0.1, "class_weight": "balanced"}
+    together, alone = (SVMClassifier(**options, solver=solver).fit(X, y) for solver in ("auto", "smo"))
+    assert together.intercept_ == pytest.approx(alone.intercept_, abs=1e-6)
+    search = SVMClassifierCV(Cs=[0.01], gammas=[0.1], cv=LeaveOneOut()).fit(
+        X[:61], labels := np.arange(61) % 2
+    )
+    slow = cross_val_predict(
+        SVMClassifier(C=0.01, gamma=0.1), X[:61], labels, cv=LeaveOneOut(), method="decision_function"
+    )
+    assert search.out_of_fold_scores_ == pytest.approx(slow, abs=1e-4)
+
+
+def test_a_held_out_target_does_not_reach_its_fold():
+    X, y = make_friedman1(120, 5, random_state=0)
+    search = SVMRegressorCV(Cs=[10], gammas=[0.5], cv=[(np.arange(40, 120), np.arange(40))], refit=False)
+    plain, wild = (search.fit(X, np.append(first, y[1:])).out_of_fold_scores_[:40] for first in (y[0], 1e6))
+    assert np.array_equal(plain, wild)
+
+
+def test_pipelines_with_a_precomputed_kernel_a_swapped_step_or_a_pipeline_inside():
+    (X, y), grid = classes(3), {"svmclassifier__C": "auto"}
+    centred = make_pipeline(KernelCenterer(), SVMClassifier(kernel="precomputed"))
+    assert no.validate(centred, no.Dataset(no.RBF()(X), y), grid).error < 0.45
+    swap = {"svmclassifier": [SVC()], "svmclassifier__C": [1e-3, 3]}
+    assert (
+        no.tune(make_pipeline(StandardScaler(), SVMClassifier()), no.Dataset(X, y), swap)["svmclassifier__C"]
+        == 3
+    )
+    assert (
+        len(no.tune(make_pipeline(StandardScaler(), make_pipeline(SVMClassifier())), no.Dataset(X, y))) == 2
+    )
+
+
+def test_a_candidate_with_no_answer_loses():
+    search = SVMClassifierCV(Cs=[1, np.inf], kernel="linear").fit(*classes(2))
+    assert search.best_params_ == {"C": 1} and np.isnan(search.cv_results_["mean_test_score"][1])
+
+
+def test_a_kernel_path_shares_its_matrix_and_gives_each_models_own_optimum():
+    data, Cs = no.Dataset(*classes(2, 400)), [0.01, 0.1, 10, 1]
+    table = no.path(lambda C: no.SVM(data, C, kernel=no.RBF()), Cs)
+    assert [solution.routes for solution in table.solution[1:]] == [("batch",)] * 3
+    for C, solution in zip(Cs, table.solution, strict=True):
+        assert no.certify(model := no.SVM(data, C, kernel=no.RBF()), solution).status == "optimal"
+        assert np.array_equal(solution.predict(data.X), no.solve(model).predict(data.X))

@@ -39,7 +39,6 @@ from novikov_opt.numerics.rounding import UNIT, Rounded, product, roundoff
 
 _WORTH_TIMING = 1e8  # kernel values
 _MOST_PRECISE = 3e7  # values of X that a precise product goes through in about a second
-_INHERITED = 30  # how many times its own rounding a step of a path may take over from the steps before
 
 
 class Image(NamedTuple):
@@ -115,7 +114,6 @@ class KernelSpace:
 
     def __init__(self, data: Dataset, kernel: Kernel) -> None:
         self.data, self.size, self.kernel = data, len(data), kernel
-        self.last: Image | None = None  # kept only along a path
 
     @cached_property
     def bounded(self) -> Bounded:
@@ -149,27 +147,15 @@ class KernelSpace:
         doubt = float(square.error[0] + 1.001 * (sizes * scores.error).sum())  # type: ignore[index]
         if (value := float(square.value[0])) < -1e-4 * float(self.lengths**2 @ coef**2) - doubt:
             raise ValueError(f"the kernel {self.kernel} is not positive semidefinite: βᵀKβ = {value:.4g}")
-        image = Image(coef, scores, (max(0.0, value - doubt), max(0.0, value) + doubt))
-        self.last = self.last and image
-        return image
+        return Image(coef, scores, (max(0.0, value - doubt), max(0.0, value) + doubt))
 
     def _scores(self, coef: Array) -> Rounded:
-        """Kβ. Along a path, most of β is a multiple of the last one, and so are those rows' scores."""
+        """Kβ."""
         support, everything = np.flatnonzero(coef), np.arange(self.size)
-        error = self._error(coef)
-        if (last := self.last) and last.coef.any():
-            multiple = np.abs(coef).max() / np.abs(last.coef).max()
-            change = coef - multiple * last.coef
-            change[np.abs(change) <= 4 * UNIT * np.abs(coef)] = 0
-            rows, inherited = np.flatnonzero(change), multiple * last.scores.error
-            if len(rows) < 0.7 * len(support) and np.all(inherited <= _INHERITED * error):
-                added = product_with(self.double, everything, rows, change[rows])
-                slip = roundoff(5) * self.lengths * float(self.lengths @ (np.abs(coef) + np.abs(change)))
-                return Rounded(multiple * last.scores.value + added, inherited + self._error(change) + slip)
         others, scores = everything[coef == 0], np.empty(self.size)
         scores[support] = symmetric_product(self.double, support, coef[support])
         scores[others] = product_with(self.double, others, support, coef[support])
-        return Rounded(scores, error)
+        return Rounded(scores, self._error(coef))
 
     def _error(self, coef: Array) -> Array:
         """How far the kernel's values, and the sums over them, may move each score."""

@@ -64,13 +64,7 @@ def decomposition(
         )
         state = Decomposition(program, index, *reduction.groups, alpha, alpha.copy(), budget, has_margin)
         try:
-            if (
-                request.start and space.last is not None and space.last.coef.any()
-            ):  # a path knows most of the scores
-                scores = space.image(reduction.unit * np.bincount(index, alpha, space.size)).scores.value
-                state.gradient = program.target - scores[index] / reduction.unit - program.curvature * alpha
-            else:
-                yield from crawling(state.refresh(rows, first.block))
+            yield from crawling(state.refresh(rows, first.block))
             if len(index) <= _FEW and state.finish(rows, double.block, tol / 4):
                 yield report()
                 accuracies = [tol / 100] * patient

@@ -14,15 +14,15 @@ from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import compiled
 
 _MOST_STEPS, _MOST_SEARCHES = 60, 20
-_SETTLED = 1e-7  # the most that a last step moves a score, as a share of a typical target
+_SETTLED = 1e-7  # the most that a last step moves a score, as a share of `unit`, a typical score
 _LEVEL = 1e-3  # a slope of this share of the first ends a line search
 
 
-def ridge_sweep(X: Array, rows: Rows, Cs: Array) -> Swept:
+def ridge_sweep(X: Array, rows: Rows, Cs: Array, unit: float) -> Swept:
     """The last column of X is the intercept's, and `rows` is the program at C = 1. Coefficients stand as `alpha`."""
     found, steps = np.zeros((len(Cs), X.shape[1])), np.full(len(Cs), -1)
     with suppress(np.linalg.LinAlgError):  # the steps of the rest then stay at −1
-        _sweep(X, *rows, Cs, _SETTLED * float(np.abs(rows.target).max()), found, steps)
+        _sweep(X, *rows, Cs, _SETTLED * unit, found, steps)
     return Swept(found[:, :-1], found[:, -1], steps)
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from novikov_opt.composite.form import Block, Composite, Point
 from novikov_opt.engines.curvature import Effort, Hessian, Piece
+from novikov_opt.engines.dual_ascent import ascended
 from novikov_opt.engines.lasso import OnData, OnMatrix, lasso_step, violation
 from novikov_opt.engines.operators import Operator
 from novikov_opt.engines.protocol import Request, Step
@@ -157,6 +158,8 @@ def smooth_newton(composite: Composite, request: Request) -> Iterator[Step]:
     size, z, effort, model = problem.size, np.zeros(len(problem.price)), Effort(), None
     if start and start.coef is not None:
         z = np.append(start.coef, z[size:] if start.free is None else start.free)
+    elif (near := ascended(composite, request.tol)) is not None:
+        z = near
     v = fit.signed(problem.data.times(z) if z.any() else 0 * fit.weights) - fit.target
     now, decrement, least, idle, damping = problem.objective(z, v), np.inf, np.inf, 0, 0.0
     for steps in range(_MOST_STEPS):
@@ -164,8 +167,10 @@ def smooth_newton(composite: Composite, request: Request) -> Iterator[Step]:
         multipliers, weights = fit.weights * slopes, fit.weights * curvatures
         violations = violation(z, gradient := problem.gradient(z, multipliers), problem.price)
         gap = problem.gap(z, violations) / (abs(now) or 1.0)
-        is_near = gap <= request.tol and decrement <= request.tol**0.5 * abs(now)
-        if steps:
+        is_near = gap <= request.tol and bool(
+            problem.diagonal.all() or decrement <= request.tol**0.5 * abs(now)
+        )
+        if steps or is_near:
             yield Step(
                 _point(composite, z, multipliers), 1, None if is_near else steps / (steps + 5), 2.0, True
             )

@@ -15,10 +15,11 @@ from novikov_opt.numerics.compiled import compiled
 
 _ENTRANTS = 48  # the most violating rows on each side that join a working set, at the least
 _MOST_FREE = 3000  # free rows that a working set takes all of
+_AT_BOUND = 1e-9  # a multiplier within this share of the largest from its bound is off it only by rounding
 _RANKS = 32  # into which the violations on each side are sorted
 _SLACK = 0.03  # a working set is solved to this share of the spread that it found
 _MOST_STEPS = 300  # for each row, after which the kernel is taken to be too ill-conditioned for pairs
-_MOSTLY_BOUND = 0.6  # if this share of the support is at its bounds, the multipliers grow with C
+MOSTLY_BOUND = 0.6  # if this share of the support is at its bounds, the multipliers grow with C
 
 
 class Swept(NamedTuple):
@@ -30,7 +31,7 @@ class Swept(NamedTuple):
 
 
 def sweep(
-    K: Array, spans: Array, rows: Rows, Cs: Array, accuracy: float, start: Array | None = None
+    K: Array, spans: Array, rows: Rows, Cs: Array, accuracy: Array, start: Array | None = None
 ) -> Swept:
     """Level the gradient to within `accuracy`, at each of the rising `Cs`.
 
@@ -39,7 +40,7 @@ def sweep(
         spans: The first and the end of each run of K's rows that the program has.
         rows: The program at C = 1, once for each of those rows, or with a tube twice.
         Cs: The multiples of its box.
-        accuracy: In units of the scores.
+        accuracy: For each C, in units of the scores.
         start: Multipliers to begin from at each C, in place of the last C's.
     """
     width, count = int((spans[:, 1] - spans[:, 0]).sum()), len(rows.target)
@@ -60,7 +61,7 @@ def _sweep(
     unit_high: Array,
     unit_curvature: Array,
     Cs: Array,
-    accuracy: float,
+    accuracies: Array,
     is_started: bool,
     alphas: Array,
     intercepts: Array,
@@ -76,11 +77,11 @@ def _sweep(
     )
     chosen, change = np.empty(count, np.int64), np.empty(count)
     for c in range(len(Cs)):
-        C, bound, support = Cs[c], 0, 0
+        C, accuracy, bound, support = Cs[c], accuracies[c], 0, 0
         for k in range(count):
             bound += alpha[k] != 0 and (alpha[k] == low[k] or alpha[k] == high[k])
             support += alpha[k] != 0
-        growth = C / Cs[c - 1] if bound > _MOSTLY_BOUND * support else 1.0
+        growth = C / Cs[c - 1] if bound > MOSTLY_BOUND * support else 1.0
         for k in range(count):
             is_bound = growth > 1 and alpha[k] != 0 and (alpha[k] == low[k] or alpha[k] == high[k])
             low[k], high[k] = C * unit_low[k], C * unit_high[k]
@@ -90,7 +91,7 @@ def _sweep(
             _balance(alpha, alphas[c], low, high)
             _add_rows(scores, K, spans, index, alpha)
         while True:
-            top, bottom, free, level = -np.inf, np.inf, 0, 0.0
+            top, bottom, free = -np.inf, np.inf, 0
             for copy in range(0, count, width):
                 for p in range(width):
                     k = copy + p
@@ -98,8 +99,7 @@ def _sweep(
             for k in range(count):
                 top = max(top, gradient[k] if alpha[k] < high[k] else -np.inf)
                 bottom = min(bottom, gradient[k] if alpha[k] > low[k] else np.inf)
-                is_free = (low[k] < alpha[k]) & (alpha[k] < high[k])
-                free, level = free + is_free, level + is_free * gradient[k]
+                free += (low[k] < alpha[k]) & (alpha[k] < high[k])
             if top - bottom <= accuracy or steps[c] < 0:
                 break
             size = _working_set(chosen, gradient, alpha, low, high, top, bottom, free)
@@ -118,7 +118,7 @@ def _sweep(
                 change[i], alpha[chosen[i]] = moved[i] - alpha[chosen[i]], moved[i]
             _add_rows(scores, K, spans, rows, change)
             steps[c] = steps[c] + taken if taken and steps[c] < _MOST_STEPS * (count + 300) else -1
-        intercepts[c] = level / free if free else (top + bottom) / 2
+        intercepts[c] = _intercept(gradient, alpha, low, high)
         for k in range(count):
             alphas[c, k] = alpha[k]
 
@@ -163,6 +163,20 @@ def _working_set(
         if owed[place] >= 1 or (takes_free and low[k] < alpha[k] < high[k]):
             chosen[size], size, owed[place] = k, size + 1, owed[place] - (owed[place] >= 1)
     return size
+
+
+@compiled
+def _intercept(gradient: Array, alpha: Array, low: Array, high: Array) -> float:
+    """The free rows' level. With none, a whole interval is optimal, and this is its middle."""
+    hair, top, bottom, free, level = _AT_BOUND * max(alpha.max(), -alpha.min()), -np.inf, np.inf, 0, 0.0
+    for k in range(len(alpha)):
+        can_rise, can_fall = alpha[k] < high[k] - hair, alpha[k] > low[k] + hair
+        top, bottom = (
+            max(top, gradient[k] if can_rise else top),
+            min(bottom, gradient[k] if can_fall else bottom),
+        )
+        free, level = free + (can_rise & can_fall), level + (can_rise & can_fall) * gradient[k]
+    return level / free if free else (top + bottom) / 2
 
 
 @compiled

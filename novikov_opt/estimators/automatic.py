@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import ParameterGrid
 
 from novikov_opt.data.dataset import Dataset
@@ -30,11 +30,15 @@ def default_grid(estimator: BaseEstimator, data: Dataset) -> Grid:
     is_open = is_classifier(last) and (last.multi_class, last.decision_function_shape) == ("auto", "ovr")
     if is_open and last._kernel() is None and len(data.classes) > 2:
         grid["multi_class"] = ["ovr", "ovo"]
-    return {pipelines.last_prefix(estimator) + name: values for name, values in grid.items()}
+    return {pipelines.prefix_of_last(estimator) + name: values for name, values in grid.items()}
 
 
 def axes_of(grid: Grid, estimator: BaseEstimator, data: Dataset) -> dict[str, Axis]:
     """A grid's axes. Those that are "auto" go by the rows as the last step sees them, and may grow."""
+    if not isinstance(grid, Mapping):
+        raise TypeError(
+            f"a grid is a dict from parameter names to lists of values, not a {type(grid).__name__}"
+        )
     given = {
         name: values for name, values in grid.items() if not (isinstance(values, str) and values == AUTO)
     }
@@ -42,8 +46,8 @@ def axes_of(grid: Grid, estimator: BaseEstimator, data: Dataset) -> dict[str, Ax
     axes = {name: Axis(list(values)) for name, values in given.items()}
     if len(given) == len(grid):
         return axes
-    (front, last), prefix = pipelines.parts(clone(estimator)), pipelines.last_prefix(estimator)
-    if front is not None:
+    last, prefix = pipelines.last_step(estimator), pipelines.prefix_of_last(estimator)
+    if (front := pipelines.earlier_steps(estimator)) is not None:
         data = pipelines.transformed(front, data, np.arange(len(data)), np.empty(0, int))
     variance = total_variance(data)
     for name in grid.keys() - given.keys():

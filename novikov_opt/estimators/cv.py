@@ -88,6 +88,8 @@ class _Tuned(BaseEstimator):
 
     def _metric(self) -> str:
         """The name of the score that chooses."""
+        if callable(self.refit):
+            raise TypeError("refit is True, False or the name of a metric, and cannot be a function")
         if self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring):
             return "score"
         if isinstance(self.refit, str) and self.refit not in self.scoring:
@@ -127,19 +129,13 @@ class _Tuned(BaseEstimator):
             results |= {f"mean_{name}": values.mean(1), f"std_{name}": values.std(1)}
         for name in search.scorers or ["score"]:
             table = search.table(name)
+            table[table == -np.inf] = np.nan  # a candidate with no answer
             results |= {f"split{k}_test_{name}": column for k, column in enumerate(table.T)}
             results |= {f"mean_test_{name}": (mean := table.mean(1)), f"std_test_{name}": table.std(1)}
             results[f"rank_test_{name}"] = rankdata(-np.nan_to_num(mean, nan=-np.inf), "min").astype(np.int32)
-        table = np.ma.masked_invalid(
-            search.table(metric)
-        )  # a split may have no score, or not have been reached
-        means = np.where(table.count(1) == table.count(1).max(), table.mean(1).filled(np.nan), np.nan)
-        self.cv_results_, self.n_splits_, self.best_index_ = (
-            results,
-            len(search.splits),
-            central(search.shaped(means)),
-        )
-        self.best_params_, self.best_score_ = tried[self.best_index_], float(means[self.best_index_])
+        means = search.means(metric)
+        self.cv_results_, self.n_splits_, self.best_index_ = results, len(search.splits), central(means)
+        self.best_params_, self.best_score_ = tried[self.best_index_], float(means.flat[self.best_index_])
         self.out_of_fold_scores_ = _out_of_fold(search, self.best_params_)
 
     def _best(self) -> SVMClassifier | SVMRegressor:

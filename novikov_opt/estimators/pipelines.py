@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,24 +18,36 @@ from novikov_opt.numerics.arrays import Array, as_matrix, stacked
 
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """The classifier that ends a pipeline, or the estimator itself."""
-    return estimator[-1] if hasattr(estimator, "steps") else estimator
+    return last_step(estimator[-1]) if hasattr(estimator, "steps") else estimator
 
 
 def _is_parted(estimator: BaseEstimator) -> bool:
-    """Whether it is a pipeline that ends in one of our estimators, which take nothing but a matrix of numbers."""
-    return type(estimator) is Pipeline and isinstance(estimator[-1], Estimator)
+    """Whether it is a pipeline that ends in one of our estimators, which take nothing but rows of numbers."""
+    is_ours = type(estimator) is Pipeline and isinstance(estimator[-1], Estimator)
+    return is_ours and not get_tags(estimator[-1]).input_tags.pairwise
 
 
-def last_prefix(estimator: BaseEstimator) -> str:
+def prefix_of_last(estimator: BaseEstimator) -> str:
+    """What the parameters of its `last_step` begin with."""
+    return [*_steps(estimator)][-1]
+
+
+def part_prefix(estimator: BaseEstimator) -> str:
     """What the parameters of the second of its `parts` begin with."""
     return f"{estimator.steps[-1][0]}__" if _is_parted(estimator) else ""
+
+
+def earlier_steps(estimator: BaseEstimator) -> Pipeline | None:
+    """All but its `last_step`, or None if there are none."""
+    steps = [*_steps(estimator).values()][:-1]
+    return Pipeline([(f"step{k}", step) for k, step in enumerate(steps)]) if steps else None
 
 
 def parts(estimator: BaseEstimator) -> tuple[Pipeline | None, BaseEstimator]:
     """The steps before one of our estimators, if there are any, and the rest."""
     if not _is_parted(estimator):
         return None, estimator
-    return estimator[:-1] if _steps(estimator[:-1]) else None, estimator[-1]
+    return earlier_steps(estimator), estimator[-1]
 
 
 def transformed(front: Pipeline, data: Dataset, train: Array, test: Array) -> Dataset:

@@ -39,7 +39,7 @@ Scorers: TypeAlias = Mapping[str, Callable[..., float]]
 
 
 class Held(NamedTuple):
-    """What one candidate made of one split's test rows. If it has no margin there, it has no `predictions`."""
+    """What one candidate made of one split's test rows. If it has no answer there, it has no `predictions`."""
 
     predictions: Array | None
     decisions: Array | None = None
@@ -93,9 +93,17 @@ class Search:
         rows = (zip(self.held(candidate), self.splits, strict=True) for candidate in candidates(self.axes))
         return np.array([[score(held, test) for held, (_, test) in row] for row in rows])
 
-    def shaped(self, scores: Array) -> Array:
-        """One score for each candidate, with a dimension for each axis."""
-        return scores.reshape([len(self.axes[name].values) for name in sorted(self.axes)])
+    def means(self, metric: str = "score") -> Array:
+        """Each candidate's mean, with a dimension for each axis.
+
+        It is over the splits on which any has a score, and NaN for a candidate that lacks one of those.
+        """
+        table = self.table(metric)
+        if not (is_scored := ~np.isnan(table).all(0)).any():
+            raise ValueError("no split gave a score: the metric is not defined on any of their test rows")
+        return (
+            table[:, is_scored].mean(1).reshape([len(self.axes[name].values) for name in sorted(self.axes)])
+        )
 
     def explore(self, axes: Mapping[str, Axis], metric: str = "score") -> None:
         """Run the candidates of a grid, and grow it for as long as the winner is at an edge that can move."""
@@ -104,7 +112,7 @@ class Search:
             self.run([candidate for candidate in candidates(axes) if None in self.held(candidate)])
             if not any(axis.ratio for axis in axes.values()):
                 return
-            if (axes := grown(axes, self.shaped(self.table(metric).mean(1)))) == self.axes:
+            if (axes := grown(axes, self.means(metric))) == self.axes:
                 return
 
     def run(self, chosen: Sequence[Parameters]) -> None:
@@ -121,16 +129,20 @@ class Search:
 
     def _tasks(self, chosen: Sequence[Parameters], is_spread: bool) -> Iterator["_Task"]:
         """One for each split if there are earlier steps. Otherwise one in all, or for a cluster one for each width."""
-        prefix, splits = pipelines.last_prefix(self.estimator), dict(enumerate(self.splits))
+        prefix, splits = pipelines.part_prefix(self.estimator), dict(enumerate(self.splits))
         for group in grouped(dict(enumerate(chosen)), lambda name: not name.startswith(prefix)):
             earlier = {
                 name: value
                 for name, value in next(iter(group.values())).items()
                 if not name.startswith(prefix)
             }
-            front, last = pipelines.parts(clone(clone(self.estimator).set_params(**earlier)))
+            estimator = clone(clone(self.estimator).set_params(**earlier))
+            (front, last), cut = (
+                pipelines.parts(estimator),
+                len(pipelines.part_prefix(estimator)),
+            )  # the last step may be another
             own = {
-                k: {name[len(prefix) :]: value for name, value in each.items() if name not in earlier}
+                k: {name[cut:]: value for name, value in each.items() if name not in earlier}
                 for k, each in group.items()
             }
             gammas = [each.get("gamma", getattr(last, "gamma", None)) for each in own.values()]
@@ -243,7 +255,8 @@ class _Task:
         found = []
         for k, (scores, stopped) in family.held_out(list(folds.values()), Cs, gram):
             test, columns = folds[numbers[k]].test, scores.reshape(-1, scores.shape[2])
-            decisions = rule.decision_function(columns)
+            has_answer = ~np.isnan(scores).any((1, 2))
+            decisions = rule.decision_function(columns if has_answer.all() else np.nan_to_num(columns))
             predictions = rule.labels(decisions).reshape(len(Cs), len(test))
             decisions = columns if is_classes and last._scores_pairs(data.classes) else decisions
             decisions = decisions.reshape(len(Cs), len(test), *decisions.shape[1:])
@@ -252,7 +265,7 @@ class _Task:
                     predictions[c], decisions[c], rule.classes
                 )
                 held = Held(predictions[c], decisions[c], self._scored(known, data, test), stopped * (c == 0))
-                found.append((candidate, numbers[k], held))
+                found.append((candidate, numbers[k], held if has_answer[c] else Held(None)))
         seconds = (perf_counter() - began) / len(found)
         return ((candidate, number, held._replace(seconds=seconds)) for candidate, number, held in found)
 
@@ -306,6 +319,9 @@ class _Known(BaseEstimator):
 
 
 class _KnownClassifier(ClassifierMixin, _Known):
+    def predict_proba(self, X: Matrix) -> Array:
+        raise ValueError("this scoring needs probabilities, and an SVM gives only scores; try 'roc_auc'")
+
     def decision_function(self, X: Matrix) -> Array:
         return self.decisions
 

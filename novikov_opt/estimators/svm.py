@@ -27,7 +27,7 @@ from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.nu import NuSVM
 from novikov_opt.models.svm import SVM, SVMSolution
 from novikov_opt.numerics.arrays import Array, Matrix, positive
-from novikov_opt.selection.batch import is_worth_a_batch, pairs_together
+from novikov_opt.selection.batch import Batched
 from novikov_opt.selection.family import Family
 from novikov_opt.selection.problems import Scheme
 from novikov_opt.selection.shared_kernel import SharedKernel
@@ -267,11 +267,11 @@ class SVMClassifier(_SupportVectorClassifier):
             self.kernel_
             and is_plain
             and is_open
-            and is_worth_a_batch(data)
+            and Batched.suits(data)
             and 0 < positive(self.tol, "tol") < 1
         ):
             return []
-        return pairs_together(data, self.kernel_, self.C, self.tol)
+        return Batched(data, self.kernel_, self.tol).solutions(self.C)
 
 
 class NuSVMClassifier(_SupportVectorClassifier):

@@ -1,7 +1,7 @@
 """What every model gives: its statement, bounds on its optimum from a candidate, and its CVXPY form."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
 from novikov_opt.composite.cvxpy_form import Form
 from novikov_opt.composite.statement import Statement
@@ -81,10 +81,6 @@ class Model(ABC, Generic[S]):
 
     def deliver(self, solution: Solution) -> None:
         """Pass a finished solve's answer on to whatever the model was made from."""
-
-    def following(self, previous: "Model | None") -> Self:
-        """The same model as a step of a path, sharing what it can of the work on the step before."""
-        return self
 
     def obstacle(self) -> str | None:
         """What in the data may keep a solver from closing the gap."""

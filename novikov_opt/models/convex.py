@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from textwrap import shorten
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -16,8 +15,8 @@ from novikov_opt.composite.text import Notation, Text
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.base import Decision
 from novikov_opt.kernels.algebra import Kernel
-from novikov_opt.kernels.standard import STATELESS, Linear, as_kernel
-from novikov_opt.models.base import Model, require_dataset
+from novikov_opt.kernels.standard import Linear, as_kernel
+from novikov_opt.models.base import require_dataset
 from novikov_opt.models.composed import Composed
 from novikov_opt.models.penalty import parts_of
 from novikov_opt.models.solution import FunctionSolution, Outcome
@@ -135,18 +134,6 @@ class Convex(Composed[F]):
         if upper.scores is None:
             return decision, None
         return decision, upper.scores + (upper.point.free[0] if self.intercept else 0.0)  # type: ignore[index]
-
-    def following(self, previous: Model | None) -> Self:
-        if not (isinstance(self.space, KernelSpace) and type(self.kernel) in STATELESS):
-            return self
-        shared = previous.space if isinstance(previous, Convex) and previous.data is self.data else None
-        if not (isinstance(shared, KernelSpace) and shared.kernel == self.kernel):
-            shared = copy(self.space)
-            shared.last = shared.image(np.zeros(shared.size))
-        step = copy(self)  # with only its arguments
-        object.__setattr__(step, "_built", self._built)
-        object.__setattr__(step, "composite", replace(self.composite, space=shared))
-        return step
 
     @property
     def text(self) -> Text:

@@ -128,7 +128,7 @@ class Family:
             last = solved(
                 self.build(own, C=Cs[c], kernel=fold.kernel), self.solver, self.tol, self.time_limit, last
             )
-            if last.decision is None:
-                raise ValueError(f"there is no answer at C = {Cs[c]:g} ({last.status}): {last.reason}")
-            scores[c], stopped = last.decision.decision_function(test), stopped + (not last.status.settled)
+            if last.decision is not None:  # a hard margin may be infeasible, and its scores then stay NaN
+                scores[c] = last.decision.decision_function(test)
+            stopped += not last.status.settled
         return stopped

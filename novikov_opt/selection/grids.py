@@ -59,7 +59,7 @@ def candidates(axes: Mapping[str, Axis]) -> list[Parameters]:
 def central(scores: Array) -> int:
     """The flat place of the greatest score in a table, and of equals, the one nearest their middle."""
     if np.isnan(scores).all():
-        raise ValueError("no candidate has a score")
+        raise ValueError("no candidate has a score on every split")
     best = np.nanmax(scores)
     tied = np.argwhere(scores >= (best - _TIE * abs(best) if np.isfinite(best) else best))
     nearest = tied[np.square(tied - tied.mean(0)).sum(1).argmin()]

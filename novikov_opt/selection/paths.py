@@ -6,15 +6,22 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from novikov_opt.kernels.standard import STATELESS
 from novikov_opt.models.base import Model, Stated
 from novikov_opt.models.composed import Composed
+from novikov_opt.models.solution import Solution
+from novikov_opt.models.svm import SVM
+from novikov_opt.selection.batch import Batched
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import as_model, solve
+from novikov_opt.terms.losses import Hinge
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Value = TypeVar("Value")
+
+_MOST_HELD = 15_000  # rows, whose kernel matrix takes 1,800 MB
 
 
 def path(
@@ -38,12 +45,17 @@ def path(
 
     build = build if callable(build) else _varied(build)
     rows: list[tuple[object, ...]] = []
-    last = model = None
-    shape: tuple[object, ...] = ()
+    last: Solution | None = None
+    earlier, batch = None, None
     for value in values:
-        began, model = perf_counter(), as_model(build(value)).following(model)
-        before, shape = shape, _shape(model)
-        last = solve(model, solver, tol, start=last if shape == before else None)
+        began, model = perf_counter(), as_model(build(value))
+        start: Solution | None = last if earlier and _shape(earlier) == _shape(model) else None
+        try:
+            batch = _batch_for(model, earlier, batch, tol) if solver == "auto" else None
+            found = batch.solutions(model.C)[0] if batch and isinstance(model, SVM) else None
+        except KeyboardInterrupt:
+            break
+        last, earlier = found or solve(model, solver, tol, start=start), model
         kept = getattr(last, "support", getattr(last, "coef", None))
         measures = last.objective, last.certificate.error, last.iterations, perf_counter() - began
         error = getattr(last, "training_error", np.nan)
@@ -61,6 +73,21 @@ def path(
             break
     columns = ["value", "status", "objective", "gap", "iterations", "seconds", "training_error", "nonzero"]
     return pd.DataFrame(rows, columns=[*columns, "solution"])
+
+
+def _batch_for(model: Model, earlier: Model | None, batch: Batched | None, tol: float) -> Batched | None:
+    """Kernel SVMs in a row that differ only in C share one kernel matrix. A user's kernel may change between them."""
+    if not (type(model) is SVM and type(earlier) is SVM):
+        return None
+    is_plain = (
+        model.loss == Hinge() and model.intercept and not model.hard and type(model.kernel) in STATELESS
+    )
+    if not (is_plain and model.kernel and model.data is earlier.data and model.kernel == earlier.kernel):
+        return None
+    model.data.require_unchanged()
+    return batch or (
+        Batched(model.data, model.kernel, tol) if Batched.suits(model.data, _MOST_HELD) else None
+    )
 
 
 def _varied(problem: Stated) -> Callable[[object], Stated]:

@@ -22,8 +22,11 @@ from novikov_opt.terms.piecewise import Piecewise
 
 Held: TypeAlias = tuple[Array, Array]  # a fold's weights, and its test rows
 
-_ACCURACY = 1e-3  # of the optimality conditions, as a share of a margin or of the targets' spread
+_ACCURACY = 1e-3  # of the optimality conditions, as a share of a typical score
+_FINER = 0.1  # a kernel that is not radial may have low rank, which magnifies what is left at other rows
+_SMALL_C = 3.0  # times C, the size of the function where that is less than a typical score
 _MOST_NOISE = 5  # times the accuracy: what the rounding of the kernel's values may add to a score
+_INSIDE = 1e-6  # the share of its box by which a free multiplier is inside it
 _AT_ONCE = 2e6  # kernel values that are gathered on their way to scores
 _MOST_FEATURES, _MOST_FILL = (
     500,
@@ -36,7 +39,14 @@ class _Sweeper:
         self.problems, self.Cs, self.place = problems, Cs, np.argsort(problems.order)
         targets = data.targets[problems.order] if problems.each[0].signs is None else 0.0
         self.units = [Rows.of(loss, np.ones(len(own.places)), targets, own.signs) for own in problems.each]
-        self.accuracy = _ACCURACY * spread_of(targets)
+        self.targets = targets
+
+    def unit(self, weights: Array) -> float:
+        """A typical score: a margin, or how far the training targets lie from their median."""
+        if not isinstance(self.targets, np.ndarray):
+            return 1.0
+        live = self.targets[weights > 0]
+        return float(np.median(np.abs(live - np.median(live)))) or spread_of(live)
 
     def rows(self, p: int, weights: Array) -> Rows:
         """A problem's program at C = 1, under the weights of the sorted rows."""
@@ -65,7 +75,8 @@ class OnRows(_Sweeper):
         def solve(job: tuple[int, int]) -> None:
             (k, p), (weights, test) = job, folds[job[0]]
             X = self.X[each[p].places] if self.problems.are_pairs else self.X
-            coef, intercept, steps = ridge_sweep(X, self.rows(p, weights[self.problems.order]), self.Cs)
+            own = weights[self.problems.order]
+            coef, intercept, steps = ridge_sweep(X, self.rows(p, own), self.Cs, self.unit(own))
             levels = np.where(steps >= 0, intercept, np.nan)
             values[k][:, :, p] = np.column_stack([coef, levels]) @ self.X[self.place[test]].T
 
@@ -90,12 +101,19 @@ class OnKernel(_Sweeper):
         super().__init__(data, problems, loss, Cs)
         self.kernel, self.K, self.noise = kernel, K, np.finfo(K.dtype).eps * float(K.diagonal().max())
         self.start: Whole | None = None
+        self.least_slope = min(loss.upper, -loss.lower or np.inf)
+        self.accuracy = _ACCURACY * (_FINER if K.dtype == np.float64 else 1.0)
 
     def whole(self, weights: Array) -> Whole:
         (swept,), count = self._swept([own := weights[self.problems.order]]), len(weights)
         is_support = np.zeros((count, len(swept)), bool)
         for p, (problem, found) in enumerate(zip(self.problems.each, swept, strict=True)):
-            is_support[problem.places, p] = found.alpha.any(0)
+            # With no free multiplier, any row may set an end of the interval whose middle is the intercept.
+            sizes, box = np.abs(found.alpha), self.Cs[:, None] * own[problem.places]
+            has_free = np.any(
+                (sizes > _INSIDE * box) & (sizes < (1 - _INSIDE) * box * self.least_slope), axis=1
+            ).all()
+            is_support[problem.places, p] = found.alpha.any(0) | (not has_free)
         return Whole(self.kernel, own, swept, self._at(np.arange(count), swept), is_support)
 
     def start_from(self, whole: Whole) -> None:
@@ -123,16 +141,20 @@ class OnKernel(_Sweeper):
         def solve(job: tuple[int, int]) -> None:
             k, p = job
             found, places = self._one(p, weights[k]), self.problems.each[p].places
-            values[k][:, :, p] = found.alpha @ self.K[tests[k]][:, places].T + self._levels(found)[:, None]
+            values[k][:, :, p] = found.alpha @ self.K[tests[k]][:, places].T + found.intercept[:, None]
 
         in_parallel(solve, jobs)
         return values
 
     def _one(self, p: int, weights: Array) -> Swept:
-        start = self.start.swept[p].alpha if self.start else None
-        return sweep(
-            self.K, self.problems.each[p].spans, self.rows(p, weights), self.Cs, self.accuracy, start
-        )
+        """Its intercepts are NaN where the sweep gave up, or where the kernel's rounding may show."""
+        start, unit = self.start.swept[p].alpha if self.start else None, self.unit(weights)
+        # Under a small C the function is small beside the intercept, and must still be found.
+        accuracy = self.accuracy * np.clip(_SMALL_C * self.Cs * weights.max(), _ACCURACY * unit, unit)
+        swept = sweep(self.K, self.problems.each[p].spans, self.rows(p, weights), self.Cs, accuracy, start)
+        noise = self.noise * np.einsum("ij,ij->i", swept.alpha, swept.alpha) ** 0.5
+        swept.intercept[(swept.steps < 0) | (noise > _MOST_NOISE * self.accuracy * unit)] = np.nan
+        return swept
 
     def _swept(self, weights: list[Array]) -> list[list[Swept]]:
         found, problems = dict[tuple[int, int], Swept](), range(len(self.units))
@@ -140,14 +162,9 @@ class OnKernel(_Sweeper):
         in_parallel(lambda job: found.update({job: self._one(job[1], weights[job[0]])}), jobs)
         return [[found[k, p] for p in problems] for k in range(len(weights))]
 
-    def _levels(self, swept: Swept) -> Array:
-        """The intercepts, or NaN where the sweep gave up or the kernel's rounding may show."""
-        noise = self.noise * np.einsum("ij,ij->i", swept.alpha, swept.alpha) ** 0.5
-        return np.where((swept.steps >= 0) & (noise <= _MOST_NOISE * self.accuracy), swept.intercept, np.nan)
-
     def _at(self, rows: Array, swept: list[Swept]) -> Array:
         """The scores of some sorted rows."""
-        alphas, levels = [own.alpha for own in swept], np.column_stack([*map(self._levels, swept)])
+        alphas, levels = [own.alpha for own in swept], np.column_stack([own.intercept for own in swept])
         pieces = np.array_split(rows, int(len(rows) * len(self.K) / _AT_ONCE) + 1)
         return (
             np.concatenate([self.problems.scores(self.K[own], alphas) for own in pieces if len(own)], 1)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import get_tags
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.automatic import Grid, axes_of, default_grid
 from novikov_opt.estimators.pipelines import fitted as fitted
 from novikov_opt.estimators.pipelines import last_step
 from novikov_opt.estimators.search import Held, Progress, Scoring, Search, Split, grouped, scorers_of
-from novikov_opt.estimators.svm import NO_MARGIN, NoMarginError
+from novikov_opt.estimators.svm import NO_MARGIN
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.display import Tabular
 from novikov_opt.selection.grids import Parameters, candidates, central
@@ -107,7 +108,11 @@ def validate(
     chosen = [fits.choose(grid or {}, train, inner_folds, seed) for train, _ in splits]
     found = fits.held_out(chosen, splits)
     if len(predicted := [held.predictions for held in found if held.predictions is not None]) < len(found):
-        raise NoMarginError(NO_MARGIN)
+        raise ValueError(
+            NO_MARGIN
+            if hasattr(last_step(estimator), "nu")
+            else "there is no answer in some fold, as no plane meets its constraints"
+        )
     order = np.argsort(rows := np.concatenate([test for _, test in splits]))
     rows, predictions = rows[order], np.concatenate(predicted)[order]
     interval = rms_interval if fits.is_regression else error_interval
@@ -181,6 +186,8 @@ class _Fits:
     def __post_init__(self) -> None:
         if not isinstance(self.data, Dataset):
             raise TypeError(f"the data is a Dataset(X, y), not {type(self.data).__name__}")
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise TypeError("scoring is one scorer or its name; SVMClassifierCV takes several")
         self.is_regression, self.scorers = (
             bool(is_regressor(self.estimator)),
             scorers_of(self.estimator, self.scoring),
@@ -208,12 +215,14 @@ class _Fits:
     def choose(self, grid: Grid, rows: Array, folds: int, seed: int) -> Parameters:
         """The candidate with the best score in folds of these rows alone."""
         part = self.data if len(rows) == len(self.data) else self.data.take(rows)
+        if get_tags(self.estimator).input_tags.pairwise:
+            part = Dataset(part.X[:, rows], part.y, part.weights)
         if len(tried := candidates(axes := axes_of(grid, self.estimator, part))) == 1:
             return tried[0]
         search = self._search(_splits(rows, deal(part, folds, seed, by_class=not self.is_regression)))
         search.explore(axes)
         self.stopped += _stopped(search)
-        return candidates(search.axes)[central(search.shaped(search.table().mean(1)))]
+        return candidates(search.axes)[central(search.means())]
 
     def held_out(self, chosen: Sequence[Parameters], splits: Sequence[Split]) -> list[Held]:
         """Each split under its own parameters. Those with the same share their work."""

@@ -9,6 +9,9 @@ from tempfile import TemporaryDirectory
 import jupytext
 import matplotlib.pyplot as plt
 from PIL import Image
+from sklearn.datasets import load_digits
+
+import novikov_opt as no
 
 COURSE = Path(__file__).resolve().parents[2] / "docs" / "course"
 
@@ -27,6 +30,13 @@ def draw(lesson: Path, folder: Path) -> None:
     print(f"drew {target} ({target.stat().st_size // 1000} kB)")
 
 
+def draw_tuning(folder: Path) -> None:
+    X, y = load_digits(return_X_y=True)
+    no.plot.tuning(no.estimators.SVMClassifierCV().fit(X[:600], y[:600])).figure.savefig(
+        folder / "tuning.png", dpi=80
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     choice = parser.add_mutually_exclusive_group(required=True)
@@ -41,3 +51,4 @@ if __name__ == "__main__":
         arguments.folder.mkdir(parents=True, exist_ok=True)
         for lesson in sorted(COURSE.glob("*.md")):
             draw(lesson, arguments.folder)
+        draw_tuning(arguments.folder)

@@ -85,7 +85,7 @@ def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
 
 
 def _text(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float | int) else style.literal(value, 16)
+    return f"{value:.4g}" if isinstance(value, float | int) else style.literal(value, 16)
 
 
 def _name(parameter: str) -> str:
