@@ -32,6 +32,7 @@ from novikov_opt.terms.penalties import Penalty
 Splitter: TypeAlias = int | BaseCrossValidator | Iterable[Split] | None
 Metrics: TypeAlias = Scoring | Sequence[str] | Mapping[str, Scoring]
 
+_DIGITS = 12  # means that agree in these decimals differ only by rounding, and share a rank
 _OF_THE_SEARCH = {"Cs", "gammas", "cv", "scoring", "refit", "cache_size", "progress", "n_jobs"}
 
 
@@ -132,7 +133,9 @@ class _Tuned(BaseEstimator):
             table[table == -np.inf] = np.nan  # a candidate with no answer
             results |= {f"split{k}_test_{name}": column for k, column in enumerate(table.T)}
             results |= {f"mean_test_{name}": (mean := table.mean(1)), f"std_test_{name}": table.std(1)}
-            results[f"rank_test_{name}"] = rankdata(-np.nan_to_num(mean, nan=-np.inf), "min").astype(np.int32)
+            results[f"rank_test_{name}"] = rankdata(
+                -np.nan_to_num(mean.round(_DIGITS), nan=-np.inf), "min"
+            ).astype(np.int32)
         means = search.means(metric)
         self.cv_results_, self.n_splits_, self.best_index_ = results, len(search.splits), central(means)
         self.best_params_, self.best_score_ = tried[self.best_index_], float(means.flat[self.best_index_])

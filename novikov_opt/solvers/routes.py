@@ -112,7 +112,7 @@ class Shape:
         # Beside a curved loss, the stand-in for an equality's infinite box costs the interior point its digits.
         has_equality = self.curved and any(block.term == ZERO for block in self.composite.others)
         is_dear = has_equality or self.factors_are_dear or has_large_blocks or not self.newton
-        return self.composite.has_dual and not self.ridge_alone and is_dear
+        return self.composite.has_dual and not (self.ridge_alone or self.kernel) and is_dear
 
     @property
     def factors_are_dear(self) -> bool:
