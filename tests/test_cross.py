@@ -109,6 +109,19 @@ def test_a_penalty_whose_methods_disagree_is_refused(method, wrong, message):
         no.SVM(DATA, penalty=type("Wrong", (Largest,), {method: wrong})())
 
 
+@given(st.integers(0, 10**6))
+def test_a_penalty_by_its_proximal_map_is_solved_like_the_same_norm_in_cvxpy(seed):
+    data = no.generate.blobs(100, 4 + seed % 20, seed=seed)
+    own, read = (
+        no.solve(no.SVM(data, penalty=5 * term)) for term in (Largest(), no.CustomPenalty(cp.norm_inf))
+    )
+    assert (own.status, read.status, own.objective) == (
+        "optimal",
+        "optimal",
+        pytest.approx(read.objective, rel=2e-6),
+    )
+
+
 def wide_sparse():
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.random((250, 900)) * (rng.random((250, 900)) < 2 / np.arange(3, 903) ** 0.7))

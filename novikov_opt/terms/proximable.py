@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _PROBES = 10.0 ** np.arange(-3, 4)  # the sizes at which the three methods are tested against each other
 _AGREED = 1e-8
+_SAME_SLOPE = 1e-4  # the noise in a derivative by differences
 _HALVINGS = 60
 
 
@@ -117,10 +118,10 @@ class Proximable(Term):
             size = nudge / (np.abs(v).max() or 1.0)
             return v - (self.penalty.proximal(q + size * v, reach) - x) / size
 
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, len(p)))
-        first, second = (own * times(own) for own in signs)
-        diagonal = np.clip((first + second) / 2, 0, 1)
-        is_diagonal = np.abs(first - second).max() < 1e-4
+        rng = np.random.default_rng(0)
+        first, second = rng.uniform(1, 2, (2, len(p))) * rng.choice([-1, 1], (2, len(p)))
+        diagonal = np.clip(times(first) / first, 0, 1)
+        is_diagonal = np.abs(times(second) - diagonal * second).max() < _SAME_SLOPE
         return p - step * x, Derivative(
             diagonal, rest=None if is_diagonal else lambda v: times(v) - diagonal * v
         )
