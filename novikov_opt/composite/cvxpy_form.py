@@ -85,11 +85,9 @@ def dual_form(composite: Composite, on_gram: bool) -> Form[Point]:
             continue
         gain, domain = part.term.dual_form(s, part.weights)
         total, rules = total + gain + (part.target @ s if np.any(part.target) else 0), rules + domain
-    alpha, balance, link = (
-        multipliers if fit.signs is None else cp.multiply(fit.signs, multipliers),
-        None,
-        None,
-    )
+    alpha = multipliers if fit.signs is None else cp.multiply(fit.signs, multipliers)
+    balance = None
+    link = None
     if len(composite.cost):
         sums = sum((block.E.T @ s for block, s in blocks if block.E is not None), np.array(fit.E.T) @ alpha)
         rules.append(balance := sums == composite.cost)

@@ -37,10 +37,8 @@ def coordinate_descent(reduction: Reduction, request: Request, passes: int) -> I
     copies = [len(part.pieces.target) // len(part.weights) for part in reduction.parts]
     blocks = [sparse.csr_array(A) for A, count in zip(operators, copies, strict=True) for _ in range(count)]
     R, scale = composite.quadratic.R, composite.diagonal**-0.5  # in a = scale·w, the ridge is ½‖w‖²
-    X, squares = (
-        stacked(blocks if R is None else [*blocks, sparse.csr_array(R)]),
-        0 if R is None else R.shape[0],
-    )
+    X = stacked(blocks if R is None else [*blocks, sparse.csr_array(R)])
+    squares = 0 if R is None else R.shape[0]
     if np.any(scale != 1):
         X = sparse.csr_array((X.data * scale[X.indices], X.indices, X.indptr), X.shape)
     norms, count, visits, reported = squared_norms(X), X.shape[0], 0, 0
@@ -63,12 +61,10 @@ def coordinate_descent(reduction: Reduction, request: Request, passes: int) -> I
         pieces = np.column_stack([program.target, program.low, program.high, program.curvature])
         pieces = np.vstack([pieces, np.tile([0, -np.inf, np.inf, 1], (squares, 1))])
         table = np.column_stack([pieces, norms, alpha, np.arange(count) < data])
-        alpha, order, state, goal = (
-            table[: len(program), ALPHA],
-            np.arange(count),
-            np.zeros(1, _STATE),
-            0.7 * request.tol,
-        )
+        alpha = table[: len(program), ALPHA]
+        order = np.arange(count)
+        state = np.zeros(1, _STATE)
+        goal = 0.7 * request.tol
         state["imbalance"] = alpha[:data].sum() - reduction.groups[1].sum()
         for name, value in {
             "violation": np.inf,
@@ -131,12 +127,10 @@ def _sweeps(
 
     state, done = states[0], False
     while state["visits"] < until and not done:
-        active, random, intercept, imbalance = (
-            state["active"],
-            state["random"],
-            state["intercept"],
-            state["imbalance"],
-        )
+        active = state["active"]
+        random = state["random"]
+        intercept = state["intercept"]
+        imbalance = state["imbalance"]
         for k in range(active - 1):  # shuffle
             random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = k + np.int64(((random >> np.uint64(32)) * np.uint64(active - k)) >> np.uint64(32))
@@ -192,11 +186,9 @@ def _sweeps(
             rising[ALPHA] = min(rising[ALPHA] + step, rising[HIGH])
             falling[ALPHA] = max(falling[ALPHA] - step, falling[LOW])
 
-        whole, violation, intercept = (
-            active == len(order),
-            max(top, -bottom),
-            intercept + stiffness * imbalance,
-        )
+        whole = active == len(order)
+        violation = max(top, -bottom)
+        intercept = intercept + stiffness * imbalance
         if whole:
             state["mass"] = np.abs(table[:, ALPHA]).sum() + 1e-300
             state["since_whole"], state["anchor"], state["margin"] = 0, intercept, max(violation, 0.01)

@@ -141,10 +141,8 @@ class Hessian:
 
     def _sparse_part(self, added: Array) -> Matrix:
         """P, with more on its diagonal. It is a vector if it is diagonal."""
-        P, local = (
-            self.diagonal + added,
-            [piece for piece in self.pieces if not any(piece is p for p in self._long)],
-        )
+        P = self.diagonal + added
+        local = [piece for piece in self.pieces if not any(piece is p for p in self._long)]
         if not local:
             return P
         terms = (A.whole.T @ (sparse.diags_array(weights) @ A.whole) for A, weights, _ in local)

@@ -227,10 +227,8 @@ class Decomposition:
 
     def _accept(self, rows: Array, part: Program[Gram], exact: Iterate | None) -> bool:
         if exact:
-            self.alpha[rows], self.gradient[rows] = (
-                exact.alpha,
-                part.gradient(Iterate(0 * exact.z, exact.alpha)),
-            )
+            self.alpha[rows] = exact.alpha
+            self.gradient[rows] = part.gradient(Iterate(0 * exact.z, exact.alpha))
         return exact is not None
 
     def _optimise(self, rows: Array, values: Precision, accuracy: float) -> Array:

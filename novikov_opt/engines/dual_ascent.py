@@ -64,12 +64,10 @@ def _pass(
         for line in range(8):
             prefetch(values, starts[ahead] + 8 * line)
             prefetch(columns, starts[ahead] + 8 * line)
-        first, end, score, square = (
-            np.uint64(starts[j]),
-            np.uint64(starts[j + 1]),
-            column * z[-1],
-            column * column,
-        )
+        first = np.uint64(starts[j])
+        end = np.uint64(starts[j + 1])
+        score = column * z[-1]
+        square = column * column
         for p in range(first, end):
             score += values[p] * z[np.uint64(columns[p])]
             square += values[p] * values[p]

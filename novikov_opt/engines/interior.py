@@ -12,10 +12,9 @@ from novikov_opt.numerics.arrays import Array
 _SIDES = np.array([[1.0], [-1.0]])  # how the slack to each end of the box moves with α
 _TO_BOUNDARY = 0.97  # the share of the way to the boundary that a step may go
 _MOST_STEPS = 400
-_FIRST_POLISH, _EXHAUSTED = (
-    1e-4,
-    1e-11,
-)  # the gaps at which the active set may show, and at which digits run out
+# The gaps at which the active set may show, and at which digits run out.
+_FIRST_POLISH = 1e-4
+_EXHAUSTED = 1e-11
 _WORTH_NARROWING = 1e4  # values in a step, under which its cost is mostly Python's
 
 
@@ -92,10 +91,8 @@ def interior_point(
         point = Iterate(path.z, alpha.copy())
         best, least, idle = (point, step.gap, 0) if step.gap < least else (best, least, idle + 1)
         if step.gap < next_try:
-            guess, free = (
-                np.where(at_low, part.low, np.where(at_high, part.high, path.alpha)),
-                ~(at_low | at_high),
-            )
+            guess = np.where(at_low, part.low, np.where(at_high, part.high, path.alpha))
+            free = ~(at_low | at_high)
             if not handover:
                 if exact := polish(part, Iterate(path.z, guess), free, 3):
                     return exact

@@ -164,11 +164,9 @@ class Lagrangian:
         self, images: list[Array], move: Array, sigma: float, smooth: tuple[float, float], decrement: float
     ) -> tuple[float, list[Array], list[tuple[Array, Derivative]]]:
         """How far to go, and the images and answers there. `smooth` has the quadratic part's slope and curvature."""
-        shifts, reached, answers = (
-            [part.image(move) for part in self.parts],
-            list(images),
-            list[tuple[Array, Derivative]](),
-        )
+        shifts = [part.image(move) for part in self.parts]
+        reached = list(images)
+        answers = list[tuple[Array, Derivative]]()
 
         def slope(length: float) -> float:
             reached[:] = [image + length * shift for image, shift in zip(images, shifts, strict=True)]

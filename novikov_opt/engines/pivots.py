@@ -110,11 +110,10 @@ def _pivot(
     count, most, moves = len(alpha), U.shape[1], np.zeros(K.shape[1])
     y, w, step, column = U[most], U[most + 1], U[most + 2], U[most + 3]
     free, is_free, known, steep = np.zeros(most, np.int64), np.zeros(count), np.zeros(count), np.zeros(count)
-    every, touched, touches = (
-        np.arange(max(count, len(across))),
-        np.arange(count),
-        count,
-    )  # rows that may have moved
+    # Rows that may have moved.
+    every = np.arange(max(count, len(across)))
+    touched = np.arange(count)
+    touches = count
     ones, updated = np.ones(count), moves if factored else gradient
     size, level, moved, rounds, scale = 0, 0.0, True, 0, diagonal.mean()
     while work > 0 and rounds < _ROUNDS_A_ROW * (count + 10):

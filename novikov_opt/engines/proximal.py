@@ -72,17 +72,13 @@ def _lagrangian(composite: Composite, start: Point | None, cache: float) -> tupl
     space, fit, free = composite.space, composite.fit, len(composite.cost)
     steps: Steps
     if isinstance(space, KernelSpace):
-        X, diagonal, steps = (
-            picking(np.arange(space.size)[fit.rows], space.size),
-            np.ones(space.size),
-            KernelSteps(space, cache),
-        )
+        X = picking(np.arange(space.size)[fit.rows], space.size)
+        diagonal = np.ones(space.size)
+        steps = KernelSteps(space, cache)
     else:
-        X, diagonal, steps = (
-            composite.live_rows(),
-            composite.diagonal,
-            FeatureSteps(composite.quadratic.has_ridge),
-        )
+        X = composite.live_rows()
+        diagonal = composite.diagonal
+        steps = FeatureSteps(composite.quadratic.has_ridge)
     signs, diagonal = 1.0 if fit.signs is None else fit.signs, np.pad(diagonal, (0, free))
     parts = [
         Part(

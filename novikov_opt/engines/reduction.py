@@ -76,10 +76,8 @@ class Reduction:
             blocks = [sparse.csr_array(widened(block.A, block.E)) for block in composite.others]
             D = stacked([block for block, count in zip(blocks, copies, strict=True) for _ in range(count)])
         if extra:
-            X, Q = (
-                widened(X, fit.E),
-                QuadraticForm(np.pad(Q.diagonal, (0, extra)), None if Q.R is None else widened(Q.R, None)),
-            )
+            X = widened(X, fit.E)
+            Q = QuadraticForm(np.pad(Q.diagonal, (0, extra)), None if Q.R is None else widened(Q.R, None))
         linear = np.zeros(X.shape[1] + 1)
         if composite.has_linear_part:
             linear[: composite.space.size] = 0 if composite.tilt is None else composite.tilt

@@ -40,13 +40,11 @@ def _sweep(
 ) -> None:
     count, size = X.shape
     z, shortfall, stiffness = np.zeros(size), target.copy(), 1 / curvature
-    G, alpha, piece, V, W = (
-        np.zeros((size, size)),
-        np.empty(count),
-        np.ones(count),
-        np.empty_like(X),
-        np.empty_like(X),
-    )
+    G = np.zeros((size, size))
+    alpha = np.empty(count)
+    piece = np.ones(count)
+    V = np.empty_like(X)
+    W = np.empty_like(X)
     for c in range(len(Cs)):
         C, length, largest = Cs[c], 0.0, np.inf
         for step in range(_MOST_STEPS):

@@ -48,12 +48,10 @@ class _Problem:
     """½aᵀQa + Σᵢ priceᵢ|aᵢ| + the loss, in z = (a, free)."""
 
     def __init__(self, composite: Composite) -> None:
-        self.fit, self.Q, self.size, free = (
-            composite.fit,
-            composite.quadratic,
-            composite.space.size,
-            len(composite.cost),
-        )
+        self.fit = composite.fit
+        self.Q = composite.quadratic
+        self.size = composite.space.size
+        free = len(composite.cost)
         self.data = Operator(composite.live_rows(), self.fit.E if free else None, free)
         self.roots = (
             [] if self.Q.R is None else [Piece(Operator(self.Q.R, None, free), np.ones(self.Q.R.shape[0]))]
@@ -178,10 +176,8 @@ def smooth_newton(composite: Composite, request: Request) -> Iterator[Step]:
         least, idle = (
             (error, 0) if error < 0.7 * least or decrement > request.tol * abs(now) else (least, idle + 1)
         )
-        columns, rough = (
-            problem.working_set(z, violations) if problem.price.any() else None,
-            steps < _ROUGH_STEPS and not idle,
-        )
+        columns = problem.working_set(z, violations) if problem.price.any() else None
+        rough = steps < _ROUGH_STEPS and not idle
         if np.any(
             slopes[curvatures == 0]
         ):  # on a straight part of the loss, a column may have no curvature at all

@@ -68,13 +68,11 @@ def _sweep(
     steps: Array,
 ) -> None:
     count, width = len(target), (spans[:, 1].sum() - spans[:, 0].sum())
-    scores, alpha, gradient, low, high = (
-        np.zeros(width),
-        np.zeros(count),
-        np.empty(count),
-        np.empty(count),
-        np.empty(count),
-    )
+    scores = np.zeros(width)
+    alpha = np.zeros(count)
+    gradient = np.empty(count)
+    low = np.empty(count)
+    high = np.empty(count)
     chosen, change = np.empty(count, np.int64), np.empty(count)
     for c in range(len(Cs)):
         C, accuracy, bound, support = Cs[c], accuracies[c], 0, 0
@@ -138,11 +136,9 @@ def _working_set(
     takes_free = free <= _MOST_FREE
     each = _ENTRANTS + free // 4 if takes_free else _MOST_FREE // 3
     # A row's rank says how far its gradient is from the other side's extreme. Ranks above a cut are taken.
-    ranks, tally, scale = (
-        np.zeros(len(alpha), np.int64),
-        np.zeros(2 * _RANKS + 1, np.int64),
-        _RANKS / (top - bottom),
-    )
+    ranks = np.zeros(len(alpha), np.int64)
+    tally = np.zeros(2 * _RANKS + 1, np.int64)
+    scale = _RANKS / (top - bottom)
     for k in range(len(alpha)):
         up = (gradient[k] - bottom) * scale if alpha[k] < high[k] else 0.0
         down = (top - gradient[k]) * scale if alpha[k] > low[k] else 0.0
@@ -171,10 +167,8 @@ def _intercept(gradient: Array, alpha: Array, low: Array, high: Array) -> float:
     hair, top, bottom, free, level = _AT_BOUND * max(alpha.max(), -alpha.min()), -np.inf, np.inf, 0, 0.0
     for k in range(len(alpha)):
         can_rise, can_fall = alpha[k] < high[k] - hair, alpha[k] > low[k] + hair
-        top, bottom = (
-            max(top, gradient[k] if can_rise else top),
-            min(bottom, gradient[k] if can_fall else bottom),
-        )
+        top = max(top, gradient[k] if can_rise else top)
+        bottom = min(bottom, gradient[k] if can_fall else bottom)
         free, level = free + (can_rise & can_fall), level + (can_rise & can_fall) * gradient[k]
     return level / free if free else (top + bottom) / 2
 
@@ -201,12 +195,10 @@ def _add_rows(scores: Array, K: Array, spans: Array, rows: Array, change: Array)
         first, end = spans[span, 0], spans[span, 1]
         own, offset = scores[offset : offset + end - first], offset + end - first
         for j in range(0, count, 4):
-            a, b, c, d = (
-                K[used[j]][first:],
-                K[used[j + 1]][first:],
-                K[used[j + 2]][first:],
-                K[used[j + 3]][first:],
-            )
+            a = K[used[j]][first:]
+            b = K[used[j + 1]][first:]
+            c = K[used[j + 2]][first:]
+            d = K[used[j + 3]][first:]
             s, t, u, v = amounts[j], amounts[j + 1], amounts[j + 2], amounts[j + 3]
             for p in range(len(own)):
                 own[p] += s * a[p] + t * b[p] + u * c[p] + v * d[p]

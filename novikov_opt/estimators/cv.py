@@ -17,8 +17,9 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.automatic import axes_of, default_grid
 from novikov_opt.estimators.base import ClassWeight, KernelLike
 from novikov_opt.estimators.regression import SVMRegressor
-from novikov_opt.estimators.search import Scoring, Search, Split, scorers_of
+from novikov_opt.estimators.search import Scoring, Search, scorers_of
 from novikov_opt.estimators.svm import SVMClassifier
+from novikov_opt.estimators.tasks import Split
 from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.optimality.certificate import Certificate
 from novikov_opt.selection.grids import candidates, central
@@ -302,8 +303,6 @@ class SVMRegressorCV(RegressorMixin, _Tuned):
             raise ValueError(
                 "R² needs two test rows with weight; give a scoring such as 'neg_mean_squared_error'"
             )
-        spread, missed = (
-            weights @ (targets - np.average(targets, weights=weights)) ** 2,
-            weights @ (targets - predictions) ** 2,
-        )
+        spread = weights @ (targets - np.average(targets, weights=weights)) ** 2
+        missed = weights @ (targets - predictions) ** 2
         return float(1 - missed / spread if spread else not missed)

@@ -85,10 +85,8 @@ class _SupportVectorClassifier(Classifier):
         data, self.kernel_ = self._prepared(self._dataset(X, y, sample_weight))
         options = self.solver, self.tol, self.time_limit
         work = partial(_solve, self._builder(), self.kernel_, options, self.fit_intercept)
-        members, pairwise = (
-            [data.codes == k for k in range(len(data.classes))],
-            self._is_pairwise(self.classes_),
-        )
+        members = [data.codes == k for k in range(len(data.classes))]
+        pairwise = self._is_pairwise(self.classes_)
         if pairwise and len(members) > 2:
             self._fit_pairs(work, data, members)
         else:

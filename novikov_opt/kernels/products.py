@@ -41,10 +41,8 @@ def inner_products(A: Matrix, B: Matrix, dtype: DTypeLike) -> Blocks:
 
     def block(i: Index, j: Index) -> Array:
         rows, columns = left[i], right[j]
-        products, turned = (
-            _aligned(len(rows), len(columns), dtype),
-            _aligned(A.shape[1], min(len(columns), TILE), dtype),
-        )
+        products = _aligned(len(rows), len(columns), dtype)
+        turned = _aligned(A.shape[1], min(len(columns), TILE), dtype)
         turned[:] = 0
         _sparse_products(
             products, turned, A.data, A.indices, A.indptr, rows, B.data, B.indices, B.indptr, columns
@@ -110,10 +108,9 @@ def _sparse_products(
 Profile: TypeAlias = Callable[[Array, np.floating, Array, Array], None]
 
 _UNCENTRED = 8  # the largest multiple·‖x‖² that is left as it is
-_SINGLE, _DOUBLE = (
-    200,
-    1e4,
-)  # and the largest at which products in float32, and in float64, keep enough digits
+# And the largest at which products in float32, and in float64, keep enough digits.
+_SINGLE = 200
+_DOUBLE = 1e4
 _PROFILE_ROUNDOFF = roundoff(9)
 
 

@@ -164,10 +164,8 @@ class Convex(Composed[F]):
         notes += [f"f is in the space of the kernel K(x, y) = {self.kernel}"] if self.kernel else []
         notes += [f"ℓ is the loss {loss.name!r}"] if isinstance(loss, CustomLoss) else []
         notes += [f"S requires {shorten(rule, 70, placeholder=' …')}" for rule in self.rules]
-        signed, score = (
-            "λⱼ" if self._built[0].fit.signs is None else "gⱼλⱼ",
-            "f(xⱼ)" if self.kernel else "a·xⱼ",
-        )
+        signed = "λⱼ" if self._built[0].fit.signs is None else "gⱼλⱼ"
+        score = "f(xⱼ)" if self.kernel else "a·xⱼ"
         return Notation(
             name,
             margin.format(score),

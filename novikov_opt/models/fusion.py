@@ -203,10 +203,8 @@ class Fusion(RoundingModel[FusionSolution]):
             )
             return self._lower(self.prior, block, lower, precise) if lower.point else NO_LOWER, upper
         # The SVM's gap leaves the prior out, as its size would hide the gap.
-        best, prior = (
-            self.prior.best(self.squares(coef, r), self.links, r),
-            self.prior.value(r, self.links) / 2,
-        )
+        best = self.prior.best(self.squares(coef, r), self.links, r)
+        prior = self.prior.value(r, self.links) / 2
         residuals = {
             "svm_gap": relative_gap(lower.value, upper.value),
             "relevance": float(np.abs(np.log(best / r)).max()),

@@ -179,10 +179,8 @@ class Separation(RoundingModel[SeparationSolution]):
         return Plane(coef, b, self.data.classes)
 
     def assess(self, candidate: Candidate, precise: bool = False) -> Bounds:
-        mixture, direction = (
-            vector(candidate.multipliers, len(self.data), "multipliers"),
-            self.direction(candidate),
-        )
+        mixture = vector(candidate.multipliers, len(self.data), "multipliers")
+        direction = self.direction(candidate)
         upper = NO_UPPER if direction is None or not direction.any() else self._upper(direction, precise)
         if mixture is None or not (p := np.maximum(mixture, 0) * (self.data.weights > 0)).any():
             return NO_LOWER, upper

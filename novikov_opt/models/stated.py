@@ -172,16 +172,12 @@ class Recognised(_FromCVXPY, Composed[ProblemSolution]):
         found = assembly.restored(
             point.coef if scores is None or not self.kernel else scores, point.free, duals
         )
-        betas, decisions, expansions = (
-            assembly.layout.values(point.coef, point.free),
-            dict[str, Decision](),
-            {},
-        )
+        betas = assembly.layout.values(point.coef, point.free)
+        decisions = dict[str, Decision]()
+        expansions = {}
         for name, own in assembly.functions.items():
-            coef, b = (
-                own.multiple * betas[own.key],
-                0.0 if own.intercept is None else float(found.values[own.intercept][0]),
-            )
+            coef = own.multiple * betas[own.key]
+            b = 0.0 if own.intercept is None else float(found.values[own.intercept][0])
             decisions[name] = _decision(
                 own.data, KernelSpace(own.data, own.kernel) if own.kernel else None, coef, b
             )

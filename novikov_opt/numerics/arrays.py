@@ -72,12 +72,10 @@ def survey(X: Matrix, name: str = "X") -> Survey:
         # NumPy reduces long rows much faster than short ones, so lay several side by side.
         fold = max(1, min(1024 // columns, rows // 16))
         end, height = rows - rows % fold, max(128, _IN_CACHE // (fold * columns))
-        folded, lows, highs, bits = (
-            X[:end].reshape(-1, fold * columns),
-            [X[end:]],
-            [X[end:]],
-            checksum(X[end:]),
-        )
+        folded = X[:end].reshape(-1, fold * columns)
+        lows = [X[end:]]
+        highs = [X[end:]]
+        bits = checksum(X[end:])
         for start in range(0, len(folded), height):  # three looks at each piece, while it is in the cache
             piece = folded[start : start + height]
             lows.append(piece.min(0).reshape(fold, -1))
@@ -98,10 +96,9 @@ def survey(X: Matrix, name: str = "X") -> Survey:
 def _tally(seen: Array, columns: Array, values: Array) -> None:
     """Each column's least value, greatest value and count."""
     for k in range(len(values)):
-        i, value = (
-            np.uint64(columns[k]),
-            values[k] if values[k] < HUGE else HUGE,
-        )  # NaN counts as too large
+        # NaN counts as too large.
+        i = np.uint64(columns[k])
+        value = values[k] if values[k] < HUGE else HUGE
         seen[i, 0], seen[i, 1], seen[i, 2] = min(seen[i, 0], value), max(seen[i, 1], value), seen[i, 2] + 1
 
 

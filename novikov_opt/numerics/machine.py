@@ -4,11 +4,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
-from itertools import dropwhile, repeat
+from itertools import chain, dropwhile, repeat, takewhile
 from pathlib import Path
 from traceback import walk_stack
 from types import FrameType
@@ -206,18 +206,20 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="novikov_opt")
+def _pool(cores: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores, thread_name_prefix="novikov_opt")
 
 
 def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
     """Call `work` on every piece, on all cores. The work must release the GIL to gain from it."""
-    queue = iter(pieces)
+    queue, dropped = iter(pieces), getattr(_inside, "dropped", None)
 
     def drain() -> None:
         _inside.busy = True
         try:
             for piece in in_time(queue):  # only the caller's thread has a cutoff, and the helpers end with it
+                if dropped and dropped.is_set():
+                    raise CancelledError
                 work(piece)
         finally:
             _inside.busy = False
@@ -227,7 +229,7 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
             work(piece)
         return
     with own_threads() as cores:
-        helpers = [_pool().submit(drain) for _ in range(min(cores, len(pieces)) - 1)]
+        helpers = [_pool(cores).submit(drain) for _ in range(min(cores, len(pieces)) - 1)]
         try:
             drain()
         finally:
@@ -235,6 +237,31 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
+
+
+def concurrently(jobs: Iterable[Iterable[T]], allowed: bool) -> Generator[T, None, None]:
+    """The jobs' items, in order. If `allowed`, threads take whole jobs, and then help the others' `in_parallel`."""
+    is_inside = getattr(_inside, "busy", False) or getattr(_inside, "dropped", None)
+    if not allowed or is_inside or len(jobs := list(jobs)) < 2:
+        yield from chain.from_iterable(jobs)
+        return
+    dropped = threading.Event()
+
+    def run(job: Iterable[T]) -> list[T]:
+        _inside.dropped = dropped
+        try:
+            return list(takewhile(lambda _: not dropped.is_set(), job))
+        finally:
+            _inside.dropped = None
+
+    with own_threads() as cores:
+        futures = [_pool(cores).submit(run, job) for job in jobs]
+        try:
+            for future in futures:
+                yield from future.result()
+        finally:
+            dropped.set()
+            wait([future for future in futures if not future.cancel()])
 
 
 def end_with(caller: int) -> None:

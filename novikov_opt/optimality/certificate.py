@@ -140,10 +140,8 @@ def judge(
     if lower.value > upper.value:  # one of them is false, and the answer's own value is the easier to check
         keeps_lower = isfinite(lower.value) and (maximises or upper.value == -inf)
         lower, upper = (lower, NO_UPPER) if keeps_lower else (NO_LOWER, upper)
-    gap, basis = (
-        relative_gap(lower.value, upper.value, floor),
-        upper.basis if lower.basis == "duality" else lower.basis,
-    )
+    gap = relative_gap(lower.value, upper.value, floor)
+    basis = upper.basis if lower.basis == "duality" else lower.basis
     residuals = {**upper.residuals, **lower.residuals}
     if basis == "residual":
         residuals["complementarity"] = relative_gap(lower.estimate, upper.estimate, floor)

@@ -76,10 +76,8 @@ def _quantile(values: Array, weights: Array, level: float) -> float:
 def _by_search(fit: Fit, rows: Index, scores: Array, total: float) -> float:
     from scipy.optimize import brentq, minimize_scalar
 
-    signs, target = (
-        fit.signed(np.ones(len(fit.weights)))[rows],
-        np.broadcast_to(fit.target, len(fit.weights))[rows],
-    )
+    signs = fit.signed(np.ones(len(fit.weights)))[rows]
+    target = np.broadcast_to(fit.target, len(fit.weights))[rows]
     if isinstance(fit.term, Piecewise):
         corner, low, high, curvature = _pieces(fit, rows)
         corner = corner - scores

@@ -24,10 +24,8 @@ from novikov_opt.terms.piecewise import NOTHING, Piecewise
 _FEW_COLUMNS = 1000  # up to here, a precise bound moves the multipliers and does not scale them
 _NEARLY_ZERO = 1e-4  # an imbalance above which no proof that it can be zero is tried,
 _QUICK_PROOF = 1e5  # and the work of a check, past which the imbalance must be a thousand times less
-_TINY, _WORTH_A_TRY = (
-    50,
-    0.01,
-)  # among constraints alone: features for any imbalance, and the imbalance for more
+_TINY = 50  # features up to which, among constraints alone, any imbalance is repaired
+_WORTH_A_TRY = 0.01  # the imbalance that is repaired on more features
 
 
 def lower_bound(composite: Composite, point: Point, precise: bool) -> tuple[Witness[Point], Image | None]:

@@ -155,10 +155,8 @@ def _value(composite: Composite, image: Image, a: Rounded, b: Rounded, v: Rounde
     doubt += roundoff(terms + 16) * (abs(penalty) + abs(loss) + linear_size)
     value = np.inf if broken else penalty + loss + linear + doubt
     rounded = 0.0 if fit.term.is_constraint else float(np.einsum("i,i", fit.weights, fit.term.value(v.value)))
-    point, residuals = (
-        Point(a.value if isinstance(space, FeatureSpace) else image.coef, b.value),
-        {"primal_feasibility": broken},
-    )
+    point = Point(a.value if isinstance(space, FeatureSpace) else image.coef, b.value)
+    residuals = {"primal_feasibility": broken}
     return Witness(value, point, residuals, estimate=likely + linear + rounded, scores=image.scores.value)
 
 

@@ -98,10 +98,8 @@ class Batched:
         if proof.status is not Status.OPTIMAL:
             return None
         support, weights = np.flatnonzero(coef), data.weights[rows]
-        vectors, classes = (
-            self.kernel.points(data.X)[rows[support]],
-            data.y[rows[[signs.argmin(), signs.argmax()]]],
-        )
+        vectors = self.kernel.points(data.X)[rows[support]]
+        classes = data.y[rows[[signs.argmin(), signs.argmax()]]]
         return SVMSolution(
             objective=upper,
             certificate=proof,

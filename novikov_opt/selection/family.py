@@ -17,7 +17,7 @@ from novikov_opt.models.convex import Convex
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import in_parallel
-from novikov_opt.selection.gram import Gram
+from novikov_opt.selection.gram import MOST_THREADED, Gram
 from novikov_opt.selection.problems import Problem, Problems, Scheme
 from novikov_opt.selection.sweepers import OnKernel, sweeper_for
 from novikov_opt.solvers.protocol import Solver
@@ -26,7 +26,6 @@ from novikov_opt.terms.piecewise import Piecewise
 
 _FEW_HELD_OUT = 0.02  # folds that hold out no more than this share start from the fit on all the rows
 _MOST_HELD = 2e7  # multipliers that are held at once, on their way to scores
-_MOST_THREADED = 5000  # rows of a kernel model, past which one solve keeps all the cores busy
 
 
 class Fold(NamedTuple):
@@ -82,14 +81,14 @@ class Family:
             if (
                 self.loss
                 and Cs[-1] < np.inf
-                and (len(numbers) * len(Cs) > 1 or len(self.data) <= _MOST_THREADED)
+                and (len(numbers) * len(Cs) > 1 or len(self.data) <= MOST_THREADED)
             ):
                 sweeper = sweeper_for(self.data, self.problems, self.loss, kernel, Cs, gram)
             if isinstance(sweeper, OnKernel) and is_slight:
                 # Each fold starts from the fit on all the rows, and keeps it if only rows with no multiplier differ.
                 whole = whole or sweeper.whole(np.max([fold.weights for fold in folds[:3]], axis=0))
                 sweeper.start_from(whole)
-            is_large = bool(kernel) and not sweeper and max(len(own.places) for own in each) > _MOST_THREADED
+            is_large = bool(kernel) and not sweeper and max(len(own.places) for own in each) > MOST_THREADED
             at_once = (
                 1 if is_large else max(1, int(_MOST_HELD / len(Cs) / sum(len(own.places) for own in each)))
             )

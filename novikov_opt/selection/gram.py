@@ -1,5 +1,8 @@
 """What related solves share: the kernel's values among the rows, and under an RBF kernel their distances."""
 
+import os
+import threading
+
 import numpy as np
 
 from novikov_opt.kernels.algebra import Kernel
@@ -10,6 +13,7 @@ from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.numerics.machine import in_parallel
 
 _IN_CACHE = 2**16  # values
+MOST_THREADED = 5000  # rows of a kernel model, past which one solve keeps all the cores busy
 
 
 class Gram:
@@ -21,27 +25,29 @@ class Gram:
     def __init__(self, X: Matrix, order: Array, budget: float, narrowest: float) -> None:
         self.X, self.order, self.budget, self.narrowest = X, order, budget, narrowest
         self._exponents: Array | None = None
-        self._values: Array | None = None
+        self._lock, self._own = threading.Lock(), threading.local()
 
     def fits(self, kernel: Kernel) -> bool:
         return np.dtype(_precision(kernel)).itemsize * len(self.order) ** 2 <= self.budget
 
     def of(self, kernel: Kernel) -> Array:
-        """The matrix. It may be overwritten by the next."""
+        """The matrix. It may be overwritten by the next that this thread asks for."""
+        count, own = len(self.order), vars(self._own)
         if type(kernel) is not RBF:
-            self._exponents = self._values = None
-            dtype = _precision(kernel)
+            own.clear()
+            self._exponents, dtype = None, _precision(kernel)
             return matrix_of(kernel.blocks(self.X, kernel.points(self.X), dtype), self.order, dtype=dtype)
-        exponents = self._exponents
-        if exponents is None:
-            self._values = None
-            blocks = radial(self.X, self.X, -self.narrowest / np.log(2), np.float32, _exponent).blocks
-            self._values = exponents = matrix_of(blocks, self.order, dtype=np.float32)
-            if 2 * exponents.nbytes <= self.budget:  # else they are turned into values where they lie
-                self._exponents, self._values = exponents, np.empty_like(exponents)
-        values, share = self._values, np.float32(float(kernel.gamma) / self.narrowest)
-        zeros = np.zeros(count := len(self.order), np.float32)
-        assert values is not None
+        with self._lock:
+            if (exponents := self._exponents) is None:
+                own.clear()
+                blocks = radial(self.X, self.X, -self.narrowest / np.log(2), np.float32, _exponent).blocks
+                exponents = matrix_of(blocks, self.order, dtype=np.float32)
+                if 2 * exponents.nbytes <= self.budget:
+                    self._exponents = exponents
+                else:  # they are turned into values where they lie
+                    own["values"] = exponents
+        values = own.setdefault("values", np.empty_like(exponents))
+        share, zeros = np.float32(float(kernel.gamma) / self.narrowest), np.zeros(count, np.float32)
 
         def fill(rows: slice) -> None:
             values[rows] = exponents[rows]
@@ -49,6 +55,11 @@ class Gram:
 
         in_parallel(fill, tiles(count, max(1, _IN_CACHE // count)))
         return values
+
+
+def has_room_for_threads(rows: int, budget: float) -> bool:
+    """Whether each core may hold matrices of its own."""
+    return rows <= MOST_THREADED and 8 * rows**2 * (os.cpu_count() or 1) <= budget
 
 
 def _precision(kernel: Kernel) -> type:

@@ -1,7 +1,8 @@
 """Grids that follow the data's scale, grow where the winner is at an edge, and break ties at the centre."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,25 @@ def candidates(axes: Mapping[str, Axis]) -> list[Parameters]:
     return [
         dict(zip(names, values, strict=True)) for values in product(*(axes[name].values for name in names))
     ]
+
+
+def key_of(candidate: Parameters) -> tuple[object, ...]:
+    """What tells candidates apart. A value that is no number or text may have no hash, so its identity stands in."""
+    values = (candidate[name] for name in sorted(candidate))
+    return tuple(
+        zip(sorted(candidate), (v if isinstance(v, Real | str) else id(v) for v in values), strict=True)
+    )
+
+
+def grouped(
+    numbered: Mapping[int, Parameters], matters: Callable[[str], bool]
+) -> list[dict[int, Parameters]]:
+    """The candidates that agree in the parameters that matter, together."""
+    groups: dict[object, dict[int, Parameters]] = {}
+    for k, candidate in numbered.items():
+        key = key_of({name: value for name, value in candidate.items() if matters(name)})
+        groups.setdefault(key, {})[k] = candidate
+    return list(groups.values())
 
 
 def central(scores: Array) -> int:

@@ -28,10 +28,8 @@ _SMALL_C = 3.0  # times C, the size of the function where that is less than a ty
 _MOST_NOISE = 5  # times the accuracy: what the rounding of the kernel's values may add to a score
 _INSIDE = 1e-6  # the share of its box by which a free multiplier is inside it
 _AT_ONCE = 2e6  # kernel values that are gathered on their way to scores
-_MOST_FEATURES, _MOST_FILL = (
-    500,
-    12,
-)  # for a linear sweep, and the factor by which being dense may swell the rows
+_MOST_FEATURES = 500  # of a linear sweep
+_MOST_FILL = 12  # the factor by which being dense may swell its rows
 
 
 class _Sweeper:
@@ -120,10 +118,8 @@ class OnKernel(_Sweeper):
         self.start = whole
 
     def scores(self, folds: Sequence[Held]) -> list[Array]:
-        weights, tests = (
-            [own[self.problems.order] for own, _ in folds],
-            [self.place[test] for _, test in folds],
-        )
+        weights = [own[self.problems.order] for own, _ in folds]
+        tests = [self.place[test] for _, test in folds]
         if self.start and self.start.kernel == self.kernel:
             return self._beside(self.start, weights, tests)
         swept, values = self._swept(weights), dict[int, Array]()

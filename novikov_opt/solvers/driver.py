@@ -226,11 +226,9 @@ class Run(Generic[S]):
             objective = own.estimate
         history = tuple(self.history)
         if model.sense < 0:
-            objective, certificate, history = (
-                -objective,
-                certificate.negated(),
-                tuple(step.negated() for step in history),
-            )
+            objective = -objective
+            certificate = certificate.negated()
+            history = tuple(step.negated() for step in history)
         details = {**answer.details, **self.details}
         build, total = self.context.build_seconds, perf_counter() - self.began
         outcome = Outcome(

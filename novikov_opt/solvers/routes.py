@@ -39,10 +39,8 @@ LEAST_FOR_GRAM = 72  # rows, under which the interior-point method gains nothing
 MOST_FOR_QR = 3000, 5e7  # features and values
 MOST_FOR_CLARABEL = 2000  # rows, up to which it is worth a try after a tuned route has fallen short
 PASSES_PER_FACTOR = 5000  # in multiplications, past which conjugate gradients are tried first
-PASSES_WITH_TERMS, FEW_CONSTRAINTS = (
-    300,
-    20,
-)  # of coordinate descent under other terms, before `proximal` takes over
+PASSES_WITH_TERMS = 300  # of coordinate descent under other terms, before `proximal` takes over
+FEW_CONSTRAINTS = 20  # more than these slow coordinate descent down
 LOCAL_BLOCKS = 20  # values for each feature, which bounds and differences do not pass
 ALL_PASSES = 20_000  # of coordinate descent, where nothing else can take over
 
@@ -55,10 +53,8 @@ class Shape:
         self.warm = start is not None and start.coef is not None and start.duals is not None
         self.rows = len(composite.fit.weights) * (2 if isinstance(loss, Piecewise) and loss.tube else 1)
         self.features = composite.space.size + 1
-        self.has_kernel, self.has_levels = (
-            isinstance(composite.space, KernelSpace),
-            composite.has_plain_levels,
-        )
+        self.has_kernel = isinstance(composite.space, KernelSpace)
+        self.has_levels = composite.has_plain_levels
         self.kernel = composite.is_piecewise and self.has_kernel and composite.is_plain and self.has_levels
         self.linear = composite.is_piecewise and not self.has_kernel and loss != NOTHING
         self.factorable = min(composite.space.data.X.shape) <= LARGEST

@@ -104,11 +104,9 @@ class PerceptronStream:
             training = KernelRows(state, self.kernel.blocks(rows, vectors), signs, self._intercept)
             training.show(order, counts, NEVER, NEVER, *self._rule)
             kept = np.append(state.plane[:-1] != 0, True)
-            state.plane, state.drift, self._vectors[k] = (
-                state.plane[kept],
-                state.drift[kept],
-                vectors[kept[:-1]],
-            )
+            state.plane = state.plane[kept]
+            state.drift = state.drift[kept]
+            self._vectors[k] = vectors[kept[:-1]]
         return self
 
     def _features(self, X: Matrix) -> Matrix:

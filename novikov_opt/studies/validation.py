@@ -12,11 +12,12 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.estimators.automatic import Grid, axes_of, default_grid
 from novikov_opt.estimators.pipelines import fitted as fitted
 from novikov_opt.estimators.pipelines import last_step
-from novikov_opt.estimators.search import Held, Progress, Scoring, Search, Split, grouped, scorers_of
+from novikov_opt.estimators.search import Progress, Scoring, Search, scorers_of
 from novikov_opt.estimators.svm import NO_MARGIN
+from novikov_opt.estimators.tasks import Held, Split
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.display import Tabular
-from novikov_opt.selection.grids import Parameters, candidates, central
+from novikov_opt.selection.grids import Parameters, candidates, central, grouped
 from novikov_opt.studies.folds import deal, error_interval, rms_interval, units_of
 
 if TYPE_CHECKING:
@@ -188,10 +189,8 @@ class _Fits:
             raise TypeError(f"the data is a Dataset(X, y), not {type(self.data).__name__}")
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise TypeError("scoring is one scorer or its name; SVMClassifierCV takes several")
-        self.is_regression, self.scorers = (
-            bool(is_regressor(self.estimator)),
-            scorers_of(self.estimator, self.scoring),
-        )
+        self.is_regression = bool(is_regressor(self.estimator))
+        self.scorers = scorers_of(self.estimator, self.scoring)
 
     def misses(self, predictions: Array, rows: Array) -> Array:
         """Each row's residual, or whether its label is wrong."""

@@ -43,10 +43,8 @@ class Separable(Term):
         return float(np.einsum("i,i", weights, worst))
 
     def dual_total(self, multipliers: Rounded, weights: Array) -> float:
-        slopes, blur = (
-            multipliers.value / weights,
-            (multipliers.error + roundoff(0) * multipliers.size) / weights,
-        )
+        slopes = multipliers.value / weights
+        blur = (multipliers.error + roundoff(0) * multipliers.size) / weights
         ends = (self.dual_value(np.clip(slopes + side * blur, self.lower, self.upper)) for side in (-1, 1))
         least = np.minimum(*ends)
         return float(weights @ (least - roundoff(len(weights) + 8) * np.abs(least)))

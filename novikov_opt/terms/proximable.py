@@ -113,10 +113,13 @@ class Proximable(Term):
         q, reach = p / step, float(weights[0] / step[0])
         x = self.penalty.proximal(q.copy(), reach)
         nudge = (EPS * np.abs(q).max() * np.abs(q - x).max()) ** 0.5 or EPS * reach
+        noise = (
+            roundoff(len(q)) * np.abs(q).max() / nudge
+        )  # added to the diagonal, it keeps the map semidefinite
 
         def times(v: Array) -> Array:
             size = nudge / (np.abs(v).max() or 1.0)
-            return v - (self.penalty.proximal(q + size * v, reach) - x) / size
+            return (1 + noise) * v - (self.penalty.proximal(q + size * v, reach) - x) / size
 
         rng = np.random.default_rng(0)
         first, second = rng.uniform(1, 2, (2, len(p))) * rng.choice([-1, 1], (2, len(p)))

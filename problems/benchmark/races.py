@@ -187,10 +187,8 @@ class Races:
         """50 perceptron passes"""
         from sklearn.linear_model import Perceptron
 
-        method, peer = (
-            no.solvers.Perceptron(passes=50, answer="last"),
-            Perceptron(max_iter=50, tol=None, shuffle=False),
-        )
+        method = no.solvers.Perceptron(passes=50, answer="last")
+        peer = Perceptron(max_iter=50, tol=None, shuffle=False)
         for name, X, y, _ in self.sets.kernel():
             rows = peers.layouts(X)[""]
             ours = timed(

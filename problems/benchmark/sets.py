@@ -120,11 +120,9 @@ class Made:
 
     def text(self):
         """Words whose frequencies follow Zipf's law."""
-        rows, words, rng = (
-            max(60, int(10_000 * self.size)),
-            max(300, int(30_000 * self.size)),
-            np.random.default_rng(0),
-        )
+        rows = max(60, int(10_000 * self.size))
+        words = max(300, int(30_000 * self.size))
+        rng = np.random.default_rng(0)
         cells = np.repeat(np.arange(rows), 60), (words ** rng.random(60 * rows)).astype(int)
         X = normalize(sparse.csr_array((np.ones(60 * rows), cells), (rows, words)))
         scores = X @ rng.normal(size=words) + 0.3 * rng.normal(size=rows)

@@ -101,10 +101,8 @@ def some_model(rng, data):
         terms = pick({}, {}, {"kernel": no.RBF()}, {"penalty": no.L1()})
         return no.Regression(data.replace(y=targets), C, loss, intercept=intercept, **terms)
 
-    weights, halves = (
-        rng.choice([0, 0.1, 1, 1, 10], size),
-        [part for part in np.array_split(np.arange(size), 2) if len(part)],
-    )
+    weights = rng.choice([0, 0.1, 1, 1, 10], size)
+    halves = [part for part in np.array_split(np.arange(size), 2) if len(part)]
     built_in = [
         ("linear", svm),
         ("linear", svm),

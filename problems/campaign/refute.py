@@ -106,10 +106,8 @@ class Objective:
 
     def __init__(self, model, X):
         self.model, self.live = model, model.data.weights > 0
-        self.scores, self.weights = (
-            scorer(getattr(model, "kernel", None), X),
-            exact(model.data.weights[self.live]),
-        )
+        self.scores = scorer(getattr(model, "kernel", None), X)
+        self.weights = exact(model.data.weights[self.live])
 
     def __call__(self, coef, intercept, rho=0.0, slack=0.0):
         model, a, b, w = self.model, exact(coef), Decimal(intercept), self.weights
@@ -170,10 +168,8 @@ def _whitened_plane(model, X, data):
     inside = np.abs(Z).max(1) < 1e4
     _, spread, axes = np.linalg.svd(Z[inside], full_matrices=False)
     T = axes[spread > 1e-14 * spread[0]].T / spread[spread > 1e-14 * spread[0]]
-    plain, loss = (
-        no.Dataset(Z[inside] @ T, data.y[inside], data.weights[inside]),
-        getattr(model, "loss", no.Hinge()),
-    )
+    plain = no.Dataset(Z[inside] @ T, data.y[inside], data.weights[inside])
+    loss = getattr(model, "loss", no.Hinge())
     kind = no.Regression if isinstance(model, no.Regression) else no.SVM
     fit = no.solve(
         kind(plain, 1e6, loss=no.Hinge() if loss is OWN_LOSS else loss, intercept=model.intercept),
@@ -208,10 +204,8 @@ def refutation(model, solution):
     if proof.basis == "stationarity":  # it claims no bound
         return None
     X = sparse.csr_array(model.data.X).toarray()
-    objective, size = (
-        Objective(model, X),
-        max(abs(solution.objective) if math.isfinite(solution.objective) else 0, proof.floor),
-    )
+    objective = Objective(model, X)
+    size = max(abs(solution.objective) if math.isfinite(solution.objective) else 0, proof.floor)
     if math.isfinite(proof.upper):  # the solution holds the certified point as nearly as floats can
         own = objective(solution.coef, solution.intercept, getattr(solution, "rho", 0.0), slack=1e-12)
         if own > proof.upper + 1e-9 * size:

@@ -13,8 +13,8 @@ import numpy as np
 
 from novikov_opt.composite.form import Block, Composite, Fit
 from novikov_opt.composite.reading.affine import Affine, Linear, on_top
-from novikov_opt.composite.reading.assembly import fit_of
 from novikov_opt.composite.reading.layout import Layout, Slot, merge
+from novikov_opt.composite.reading.loss import fit_of
 from novikov_opt.composite.reading.slacks import eliminate
 from novikov_opt.composite.reading.summands import Found, Price, Reading, Summand
 from novikov_opt.composite.reading.tree import Unrecognised, text_of
@@ -58,10 +58,8 @@ def extended(
 ) -> Extension:
     """The composite's free variables are an intercept or nothing."""
     space, fit, reading = composite.space, composite.fit, Reading()
-    a, b = (
-        cp.Variable(space.size, name="a"),
-        cp.Variable(name="b") if len(composite.cost) else cp.Constant(0.0),
-    )
+    a = cp.Variable(space.size, name="a")
+    b = cp.Variable(name="b") if len(composite.cost) else cp.Constant(0.0)
     given = [a, *b.variables()]
     reading.tree.affine(a)
     margins = _read_loss(reading, composite) if isinstance(fit.term, CustomLoss) else None

@@ -21,10 +21,8 @@ def eliminate(reading: Reading, key: int) -> bool:
     if definitions := [summand for summand in uses if summand.term == ZERO]:
         return _substitute(reading, key, definitions[0], [own for own in uses if own is not definitions[0]])
     rules = [summand for summand in uses if summand.term == NOT_NEGATIVE]
-    cost, curvature = (
-        reading.linear.get(key, np.zeros(size)),
-        _curvature([s for s in uses if s not in rules], key, size),
-    )
+    cost = reading.linear.get(key, np.zeros(size))
+    curvature = _curvature([s for s in uses if s not in rules], key, size)
     picked = [own for rule in rules if (own := rule.argument.parts[key].picks()) and own[1].min() > 0]
     if curvature is None or cost.min() < 0 or not rules or len(picked) < len(rules):
         return False

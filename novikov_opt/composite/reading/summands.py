@@ -75,10 +75,8 @@ class Reading:
         """Add Σ weights·entries to the objective."""
         self.constant += float(weights @ affine.constant)
         for key, part in affine.parts.items():
-            own, leaf = (
-                part.scale * weights if part.matrix is None else (part.scale * weights) @ part.matrix,
-                self.tree.leaves[key],
-            )
+            own = part.scale * weights if part.matrix is None else (part.scale * weights) @ part.matrix
+            leaf = self.tree.leaves[key]
             if is_variable(leaf):
                 self.linear |= {key: self.linear.get(key, 0.0) + own} if own.any() else {}
             else:

@@ -110,10 +110,8 @@ class CVXPY(Solver):
                     continue
                 raise SolverError(f"{name} gave no answer: {str(error).split('. Try another')[0]}") from error
             iterations += found.attr.get("num_iters") or 0
-            point, size = (
-                read(),
-                abs(raw.obj_val) if name == "CLARABEL" and 0 < abs(raw.obj_val) < inf else size,
-            )
+            point = read()
+            size = abs(raw.obj_val) if name == "CLARABEL" and 0 < abs(raw.obj_val) < inf else size
             has_own_terms = (primal_of(model) or model.is_library_only) and not model.provable
             conic = (np.array(raw.x), np.array(raw.z)) if has_own_terms and name == "CLARABEL" else None
             if (

@@ -106,11 +106,9 @@ class FarthestPair(Solver):
         order = np.argsort(-squared_norms(points), kind="stable")
         points, rows = points[order], model.distinct[order]
         squares = squared_norms(points)
-        norms, start, longest = (
-            np.sqrt(squares),
-            0,
-            scipy.spatial.distance.cdist(points[:1], points, "sqeuclidean").max(),
-        )
+        norms = np.sqrt(squares)
+        start = 0
+        longest = scipy.spatial.distance.cdist(points[:1], points, "sqeuclidean").max()
         found: list[tuple[float, Array]] = []
         while (reach := np.count_nonzero(norms + norms[start] >= _TIE * np.sqrt(longest))) > start + 1:
             stop = int(min(start + 1 + _VALUES_AT_ONCE // (reach - start), reach - 1))

@@ -121,10 +121,8 @@ class LIBLINEAR(Solver):
     def _options(self, model: Convex | None) -> dict[str, object] | None:
         if not isinstance(model, SVM | Regression):
             return None
-        loss, options = (
-            model.loss,
-            {"C": model.C, "fit_intercept": model.intercept, "max_iter": self.max_iter},
-        )
+        loss = model.loss
+        options = {"C": model.C, "fit_intercept": model.intercept, "max_iter": self.max_iter}
         if type(loss) is EpsilonInsensitive:
             return options | {"loss": "epsilon_insensitive", "epsilon": loss.epsilon}
         names: dict[type, str] = {

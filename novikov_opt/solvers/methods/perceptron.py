@@ -198,11 +198,9 @@ def _stretch(svm: SVM, coef: Array, margins: Array) -> float:
     composite, margins = svm.composite, margins[svm.data.live]
     if svm.hard or not margins.any():
         return 1 / least if (least := margins.min()) > 0 else 1.0
-    fit, unit, exact = (
-        composite.fit,
-        1 / np.abs(margins).max(),
-        (Rounded(coef, 0.0), Rounded(np.empty(0), 0.0)),
-    )
+    fit = composite.fit
+    unit = 1 / np.abs(margins).max()
+    exact = (Rounded(coef, 0.0), Rounded(np.empty(0), 0.0))
     squares = composite.space.image(coef).square[1] / 2 if svm.kernel else composite.quadratic.value(coef)
     norms = sum(block.term.total(block.argument(*exact), block.weights) for block in composite.others)
 
