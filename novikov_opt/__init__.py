@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from novikov_opt import solvers
 from novikov_opt.data import generate
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.records import Records
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import (
     RBF,
@@ -114,6 +115,7 @@ __all__ = [
     "ProximalPenalty",
     "Quadratic",
     "Quantile",
+    "Records",
     "Regression",
     "Relevance",
     "Ridge",

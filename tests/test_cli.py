@@ -151,7 +151,8 @@ def test_help(command, capsys):
 
 
 def test_every_option_of_the_reader_is_there():
-    others = {"path", "need_label", "numeric", "expect", "like"}
+    others = {"path", "need_label", "numeric", "expect", "expect_text", "like"}
+    others |= {"encode", "categorical", "gaps"}  # the options for categories and gaps
     assert set(options.FILE_OPTIONS) == set(inspect.signature(read_file).parameters) - others
 
 

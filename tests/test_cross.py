@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import novikov_opt as no
+from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.norms import Ball, Norms
 from novikov_opt.terms.piecewise import Pieces
 
@@ -180,13 +181,12 @@ def test_a_working_set_finds_liblinears_coefficients_and_their_exact_zeros(to_la
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_kernel_logistic_agrees_with_the_linear_model_on_the_kernels_features(intercept, monkeypatch):
+def test_kernel_logistic_agrees_with_the_linear_model_on_the_kernels_features(intercept):
     kernel, data = no.Polynomial(2, 0.3, 1), DATA.replace(weights=np.arange(40) % 3)
     listed = no.SVM(data.replace(X=kernel.features(data.X)), 5, loss=no.Logistic(), intercept=intercept)
     model = no.SVM(data, 5, loss=no.Logistic(), kernel=kernel, intercept=intercept)
     for megabytes in (2000, 0):  # with the matrix held, and without
-        monkeypatch.setattr("novikov_opt.solvers.methods.tuned.CACHE_MB", megabytes)
-        solution = no.solve(model)
+        solution = solved(model, cache_mb=megabytes)
         assert (solution.status, solution.routes) == ("optimal", ("proximal",))
         assert solution.objective == pytest.approx(no.solve(listed).objective, rel=2e-6)
 

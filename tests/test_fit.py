@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_iris
-from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVC, OneClassSVM
@@ -66,7 +66,7 @@ def test_every_method_is_tuned_saved_and_applied(run, words):
 
 
 def test_the_error_after_tuning_is_the_nested_one(run):
-    report = run("fit train.csv --try C=0.001,10 --tol 1e-6 --json")[1]
+    report = run("fit train.csv --try C=0.001,10 --tol 1e-6 --scale none --json")[1]
     classifier = no.estimators.SVMClassifier(kernel="linear")
     expected = no.validate(classifier, no.read_dataset("train.csv"), {"C": [0.001, 10]})
     assert report["chosen"] == {"C": 10} and report["validation"]["interval"] == list(expected.interval)
@@ -114,7 +114,7 @@ def test_falling_short_is_exit_code_1_and_still_saves(run):
         ("fit train.csv -o no/m", "no folder"),
         ("fit train.csv --method ordered --kernel rbf", "takes no --kernel"),
         ("fit train.csv --grid 2x2", "--grid belongs to"),
-        ("fit train.csv --try gamma=1,2", "no gamma"),
+        ("fit train.csv --try gamma=1,2", "no --gamma"),
         ("fit train.csv --try C", "C=0.1,1,10"),
         ("fit train.csv -C 1 --tune", "nothing left"),
         ("fit train.csv --derivative 1", "window"),
@@ -271,7 +271,9 @@ def curve(run):
 def test_a_nu_svm_agrees_with_nusvc(run):
     train, test = no.read_dataset("train.csv"), no.read_dataset("test.csv")
     expected = NuSVC(nu=0.3, tol=1e-9).fit(train.X, train.y).predict(test.X[:, ::-1])
-    code, report, _ = run("fit train.csv --method nu-svm --nu 0.3 --kernel rbf --test test.csv -o m --json")
+    code, report, _ = run(
+        "fit train.csv --method nu-svm --nu 0.3 --scale none --kernel rbf --test test.csv -o m --json"
+    )
     assert code == 0 and report["test"]["error"] == np.mean(expected != test.y)
     assert run("predict m test.csv")[1].split() == expected.tolist()
 
@@ -289,7 +291,7 @@ def test_a_one_class_model_agrees_with_scikit_learn(run, curve):
     write("usual.csv", *X[:60].T, header="u,v")
     write("new.csv", *X[60:, ::-1].T, header="v,u")
     peer = OneClassSVM(nu=0.2, tol=1e-9).fit(X[:60])
-    code, report, _ = run("fit usual.csv --method one-class --nu 0.2 -o m --json")
+    code, report, _ = run("fit usual.csv --method one-class --nu 0.2 --scale none -o m --json")
     assert code == 0 and report["classes"] == [-1, 1] and report["features"] == 2
     assert report["training_error"] == pytest.approx(np.mean(peer.decision_function(X[:60]) < -1e-6))
     found = run("predict m new.csv --scores --json")[1]
@@ -315,7 +317,8 @@ def test_a_regression_agrees_with_svr(run, curve, kernel):
     assert code == 0 and report["classes"] == []
     assert report["training_error"] == pytest.approx(root_mean_squared_error(y[:60], expected[:60]), rel=1e-4)
     assert report["test"]["error"] == pytest.approx(root_mean_squared_error(y[60:], expected[60:]), rel=1e-4)
-    assert f"deviation is {y[:60].std():.4g}" in run(line)[1]
+    assert f"{root_mean_squared_error(y[60:], [y[:60].mean()] * 40):.4g} root mean square, by" in run(line)[1]
+    assert report["test"]["r2"] == pytest.approx(r2_score(y[60:], expected[60:]), rel=1e-4)
     code, out, error = run("predict m more.csv")
     assert code == 0 and np.array(out.split(), float) == pytest.approx(expected[60:], abs=1e-3)
     assert f"{report['test']['error']:.4g} root mean square on 40 rows" in error

@@ -190,7 +190,7 @@ def test_damage_is_refused_or_harmless(tmp_path, seed, cut):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda document: document.update(version=3), "version 3.*upgrade"),
+        (lambda document: document.update(version=4), "version 4.*upgrade"),
         (lambda document: document.update(format="other"), "not a saved classifier"),
         (lambda document: document["classifier"].update(columns=4), "damaged"),
         (lambda document: document.update(classifier=[]), "holds no classifier"),

@@ -24,7 +24,8 @@ from novikov_opt.estimators import (
     SVMClassifier,
     SVMRegressor,
 )
-from novikov_opt.studies.folds import deal, error_interval, rms_interval
+from novikov_opt.selection.folds import deal
+from novikov_opt.studies.intervals import error_interval, rms_interval
 from novikov_opt.studies.validation import fitted, tune
 
 IRIS = no.Dataset(*load_iris(return_X_y=True))

@@ -81,5 +81,5 @@ def _one_line(error: Exception) -> str:
     text = " ".join(str(error).split()) or type(error).__name__
     text = text.replace("samples_in_columns=True", "--samples-in-columns")
     text = text.replace("header=True", "--header yes").replace("header=False", "--header no")
-    keyword = rf"(?<= )({'|'.join(options.FILE_OPTIONS)})=(?=([\w'\"])?)"
+    keyword = rf"(?<= )({'|'.join(options.FILE_OPTIONS)}|categorical)=(?=([\w'\"])?)"
     return re.sub(keyword, lambda match: options.flag(match[1]) + (" " if match[2] else ""), text)

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 import novikov_opt as no
 from novikov_opt.cli import options, output, problem
 from novikov_opt.models.convex import Convex
-from novikov_opt.studies.plot import style
 from novikov_opt.studies.report.page import environment
 
 
@@ -27,14 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--timings", action="store_true", help="show building, solving and certifying apart")
     option("--report", metavar="FILE.html", help="also write a page with the mathematics and plots")
     problem.add_arguments(parser, many=True)
+    options.add_table_options(parser)
 
 
 def run(arguments: Namespace) -> int:
     if arguments.report is not None:
-        style.pyplot()  # says what to install, before the work and not after it
-        if not arguments.report.lower().endswith((".html", ".htm")):  # a data file may be meant as FILE
-            raise ValueError(f"--report takes a name that ends in .html, not {arguments.report}")
-        output.require_writable(arguments.report, *arguments.files)
+        output.require_report(arguments.report, *arguments.files)
     if arguments.form == "dual" and arguments.model not in problem.CONVEX:
         raise ValueError(f"only these models have a dual form: {', '.join(problem.CONVEX)}")
     models, accounts = {}, []

@@ -5,72 +5,70 @@ import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 import novikov_opt as no
-from novikov_opt.cli import options, output, recipe
-from novikov_opt.cli.predict import Score, error_text, score
-from novikov_opt.numerics.arrays import Array, dense, equal_rows
+from novikov_opt.cli import findings, options, output, recipe, trials
+from novikov_opt.cli.predict import assess
+from novikov_opt.data.sample import Sample
+from novikov_opt.estimators import pipelines
+from novikov_opt.numerics.arrays import dense, equal_rows
 from novikov_opt.numerics.machine import require_memory
-from novikov_opt.selection.grids import Parameters
+from novikov_opt.selection.folds import units_of
 from novikov_opt.solvers.progress import bars
+from novikov_opt.storage import SavedClassifier
 from novikov_opt.storage.archive import holds_classifier
+from novikov_opt.storage.tables import Fill
+from novikov_opt.studies import validation
+from novikov_opt.studies.assessment import Assessment, guess_for
+from novikov_opt.studies.tables import as_text
+from novikov_opt.studies.validation import Tuning
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
 
     from novikov_opt.data.files import Reading
-    from novikov_opt.data.files.table import Layout
 
 Stage = Callable[[str], Callable[[int, int], None]]  # from a stage's name to its progress bar
 
-_MANY_ROWS = 2000  # from here on, one held-out fold is enough to score the tuning
+# One held-out fold is enough to score the tuning of many rows, unless some class would have only a few in it.
+_MANY_ROWS, _MANY_OF_A_CLASS, _TOO_MANY_TO_NEST = 2000, 150, 20_000
 _FEW_VALUES = 100_000  # up to here, resampling the bands takes seconds
 _ROUGH = 1e-3  # a gap that is close enough to rank candidates
 
 
-class _Validated(Score):
-    scheme: str  # how the rows were held out
-    stopped: int  # fits that fell short
-
-
-class _Report(TypedDict):
-    """What `--json` prints."""
-
-    method: str
-    rows: int
-    features: int
-    classes: Array
-    preprocessing: list[str]
-    certificates: list[dict[str, Any]]  # JSON
-    training_error: float
-    saved: str | None
-    separated: NotRequired[bool]
-    relevance: NotRequired[dict[str, float]]
-    chosen: Parameters
-    validation: _Validated | None
-    test: NotRequired[Score | None]
-    bands: NotRequired[list[dict[str, object]]]
+class _Validated(NamedTuple):
+    assessment: Assessment
+    figures: dict[str, Any]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", help="the training data")
-    parser.add_argument("-o", "--output", metavar="FILE", help="save the classifier here")
-    parser.add_argument("--force", action="store_true", help="let -o replace a file that is no classifier")
+    option = parser.add_argument
+    option("file", help="the training data")
+    option("-o", "--output", metavar="FILE", help="save the classifier here")
+    option("--force", action="store_true", help="let -o replace a file that is no classifier")
+    option("--report", metavar="FILE.html", help="also write a page with the mathematics, figures and plots")
+    option("--probability", action="store_true", help="calibrate probabilities on held-out scores")
     recipe.add_arguments(parser)
     option = parser.add_argument_group("tuning and validation").add_argument
     option("--tune", action="store_true", help="choose the method's main parameters by cross-validation")
     option(
         "--try",
         dest="trials",
-        type=recipe.trial,
+        type=trials.trial,
         action="append",
         default=[],
         metavar="NAME=A,B",
-        help="tune over these values, such as C=0.1,1,10; it may be repeated",
+        help="tune any numeric option over these values, such as C=0.1,1,10; it may be repeated",
+    )
+    option(
+        "--metric",
+        metavar="NAME",
+        help="scikit-learn's name of the score to tune by and to validate "
+        "(default: the error, or for --tune with a rare class balanced_accuracy)",
     )
     option("--validate", action="store_true", help="cross-validate, also where nothing is tuned")
     option("--folds", type=options.count, default=5, help="(default: 5)")
@@ -85,31 +83,29 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--jobs", type=int, metavar="N", help="folds to run at once, in processes; -1 for one a core")
     options.add_class_options(parser)
     options.add_file_options(parser)
+    options.add_table_options(parser)
 
 
 def run(arguments: Namespace) -> int:
-    from novikov_opt.estimators.pipelines import fitted
-
-    pipeline = recipe.pipeline_of(arguments)
-    if arguments.seed < 0 or arguments.jobs == 0:
-        raise ValueError("--seed cannot be negative" if arguments.seed < 0 else "--jobs cannot be 0")
-    if arguments.test_labels and not arguments.test:
-        raise ValueError("--test-labels belongs to --test, which was not given")
-    if arguments.output:
-        inputs = arguments.file, arguments.labels, arguments.test, arguments.test_labels
-        output.require_writable(arguments.output, *inputs)
-        taken = os.path.isfile(arguments.output) and os.path.getsize(arguments.output)
-        if taken and not (arguments.force or holds_classifier(arguments.output)):
-            raise ValueError(f"{arguments.output} is not a saved classifier; pass --force to replace it")
-    reading, whole = options.read_for(arguments.method, arguments)
-    data = options.chosen_classes(arguments, whole)
+    options.choose_kernel(arguments, arguments.method)
+    first = trials.with_first_trials(arguments)
+    _refuse_mistakes(first)
+    reading, whole = options.read_for(arguments.method, first)
+    data, pipeline = options.chosen_classes(arguments, whole), recipe.pipeline_of(first, reading)
     if sparse.issparse(data.X) and pipeline.named_steps.keys() - {"maxabs", "classifier"}:
         require_memory(3 * len(data) * data.X.shape[1], "any preprocessing but --scale maxabs")
         data = data.replace(X=dense(data.X))
-    test = _test_file(arguments, data, reading.layout) if arguments.test else None
-    notes: dict[str, object] = {"layout": reading.layout, "some_classes": bool(arguments.classes)}
+    plan, metric = trials.plan_of(arguments, pipeline, reading, data), trials.metric_of(arguments, data)
+    is_regression = arguments.method == "regression"
+    guess = guess_for(data.targets if is_regression else data.y, data.weights, is_regression)
+    notes: dict[str, object] = {
+        "layout": reading.layout,
+        "some_classes": bool(arguments.classes),
+        "guess": guess,
+    }
     if arguments.positive is not None:
         notes |= {"positive": whole.y[data.y.argmax()], "labels": whole.classes.tolist()}
+    test = _test_file(first, data, reading) if arguments.test else None
 
     with bars(False if arguments.quiet else None) as display:
 
@@ -117,39 +113,102 @@ def run(arguments: Namespace) -> int:
             task = display.add_task(name, total=None)
             return lambda done, total: display.update(task, completed=done, total=total)
 
-        chosen, validation = _tuned(arguments, pipeline, data, stage)
+        tuning, validated = _tuned(arguments, pipeline, data, plan, metric, guess, stage)
         done = stage("fitting")
-        jobs = {recipe.STEP + "n_jobs": arguments.jobs} if hasattr(pipeline[-1], "n_jobs") else {}
-        pipeline = fitted(pipeline, data, chosen | jobs)
+        pipeline = _final(arguments, pipeline, data, tuning)
         done(1, 1)
-        chosen = {name.removeprefix(recipe.STEP): value for name, value in chosen.items()}
-        notes |= {"chosen": chosen, "validation": validation}
+        notes |= {
+            "chosen": plan.as_options(tuning.best_params_),
+            "validation": validated and validated.figures,
+        }
+        saved = _saved(first, pipeline, data, notes)
         if arguments.output:  # first, so that nothing later can lose it
-            no.save_classifier(pipeline, arguments.output, feature_names=data.feature_names, notes=notes)
-        report = _report(arguments, pipeline, data, chosen, validation)
-        if test:
-            X = test.X if sparse.issparse(data.X) else dense(test.X)
-            report["test"] = score(test, pipeline.predict(X), report["classes"], notes)
+            no.save_classifier(saved, arguments.output)
+        assessments = {
+            "test": test and assess(test.sample(), saved, with_scores=bool(arguments.report)),
+            "validation": validated and validated.assessment,
+            "training": _of_rows(data, saved.predict(data.X), saved, guess),
+        }
+        found = _findings(arguments, pipeline, reading, data, saved, metric, assessments)
         if arguments.method == "ordered":
-            report["bands"] = _bands(arguments, pipeline, data, stage)
+            found["bands"] = _bands(arguments, pipeline, data, stage)
+
+    rows, assessment = next((name, own) for name, own in assessments.items() if own)
+    has_classes = data.labelled and not is_regression
+    found["verdicts"] = (
+        findings.verdicts(assessment, rows, arguments, found["chosen"]) if data.labelled else []
+    )
+    summary = findings.summary(found, arguments, data)
+    tables = [findings.confusion(assessment, rows)] if has_classes else []
     if arguments.json:
-        output.print_json(report)
+        output.print_json(found)
     else:
-        _show(report, data, arguments.positive)
+        output.fields(summary | {"saved": arguments.output or "no; pass -o FILE to save it"})
+        blocks = as_text([*tables, *findings.relevances_and_bands(found)]), "\n".join(found["verdicts"])
+        output.say("".join(f"\n{block}\n" for block in blocks if block)[:-1])
+    if arguments.report:
+        from novikov_opt.studies.report.classifier import ClassifierPage
+
+        if tried := tuning.cv_results_.get("params"):
+            tuning = tuning._replace(
+                cv_results_={**tuning.cv_results_, "params": [*map(plan.as_options, tried)]}
+            )
+        account, selected = options.account(arguments.file, reading), [*findings.relevances_and_bands(found)]
+        page = ClassifierPage(
+            pipeline, data, account, summary, found["verdicts"], rows, assessment, tables, selected, tuning
+        )
+        page.write(arguments.report, os.path.basename(arguments.file))
+        if not arguments.quiet:
+            output.note(f"wrote {arguments.report}")
     return output.NOT_CERTIFIED if getattr(pipeline[-1], "fit_status_", 0) else output.DONE
 
 
-def _test_file(arguments: Namespace, data: no.Dataset, layout: "Layout") -> "Reading":
-    if arguments.labels and not arguments.test_labels:
+def _refuse_mistakes(arguments: Namespace) -> None:
+    """Those that need not wait for a long read."""
+    recipe.pipeline_of(arguments, None)
+    scores = arguments.tune or arguments.trials or arguments.validate or arguments.test or arguments.metric
+    if arguments.method == "one-class" and scores:
+        raise ValueError("--method one-class has no labels to tune, validate or test by")
+    if arguments.probability and arguments.method in ("one-class", "regression"):
+        raise ValueError(f"--method {arguments.method} has no classes to give the probability of")
+    if arguments.seed < 0 or arguments.jobs == 0:
+        raise ValueError("--seed cannot be negative" if arguments.seed < 0 else "--jobs cannot be 0")
+    if arguments.test_labels and not arguments.test:
+        raise ValueError("--test-labels belongs to --test, which was not given")
+    if arguments.test and arguments.labels and not arguments.test_labels:
         raise ValueError("--labels belongs to the training file; give the test file's with --test-labels")
-    expected = data.feature_names or data.X.shape[1]
+    inputs = arguments.file, arguments.labels, arguments.test, arguments.test_labels
+    if arguments.report is not None:
+        output.require_report(arguments.report, *inputs)
+        if arguments.output and os.path.realpath(arguments.output) == os.path.realpath(arguments.report):
+            raise ValueError("-o and --report name the same file")
+    if arguments.output:
+        output.require_writable(arguments.output, *inputs)
+        taken = os.path.isfile(arguments.output) and os.path.getsize(arguments.output)
+        if taken and not (arguments.force or holds_classifier(arguments.output)):
+            raise ValueError(f"{arguments.output} is not a saved classifier; pass --force to replace it")
+
+
+def _test_file(arguments: Namespace, data: Sample, training: "Reading") -> "Reading":
+    expected, text = data.feature_names or data.X.shape[1], training.text_columns
+    given = {
+        "features": None,
+        "labels": arguments.test_labels,
+        "gaps": options.fills(arguments) and not sparse.issparse(training.X),
+    }
     test = options.read(
-        arguments, arguments.test, expect=expected, like=layout, features=None, labels=arguments.test_labels
+        arguments, arguments.test, expect=expected, like=training.layout, expect_text=text, **given
     )
     if sparse.issparse(data.X):
         kinds = equal_rows(sparse.vstack([data.X, sparse.csr_array(test.X)], "csr"))
-    else:
+    elif isinstance(data, no.Dataset) and isinstance(test.sample(), no.Dataset):
         kinds = equal_rows(np.vstack([data.X, dense(test.X)]))
+    else:
+        from pandas import DataFrame
+
+        kinds = no.Records(
+            DataFrame(np.vstack([data.X, dense(test.X) if sparse.issparse(test.X) else test.X]))
+        ).kinds()
     seen = np.isin(kinds[len(data) :], kinds[: len(data)])
     if data.groups is not None and test.groups is not None:
         seen |= np.isin(test.groups, data.groups)
@@ -161,84 +220,142 @@ def _test_file(arguments: Namespace, data: no.Dataset, layout: "Layout") -> "Rea
 
 
 def _tuned(
-    arguments: Namespace, pipeline: "Pipeline", data: no.Dataset, stage: Stage
-) -> tuple[Parameters, _Validated | None]:
-    """The chosen parameters, and the error on rows that played no part in any choice."""
-    from sklearn.base import clone
-
-    grid = recipe.grid_of(arguments, pipeline[-1], data)
-    trial = clone(pipeline)
-    shared = {"folds": arguments.folds, "seed": arguments.seed, "n_jobs": arguments.jobs}
-    if grid and hasattr(trial[-1], "tol") and arguments.tol is None:
-        trial[-1].tol = _ROUGH
-    holdout = bool(grid) and len(data) >= _MANY_ROWS
-    chosen, summary = {}, None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", no.NotCertifiedWarning)  # they are counted
-        if arguments.validate or (grid and not arguments.test):
-            found = no.validate(trial, data, grid, holdout=holdout, progress=stage("validating"), **shared)
-            folds = found.folds.max() + 1
-            scheme = f"one of {folds} folds, held out" if holdout else f"{folds} folds"
-            scheme += ", with the tuning inside each" if grid and not holdout else ""
-            summary = _Validated(
-                error=found.error,
-                interval=found.interval,
-                rows=len(found.rows),
-                scheme=scheme,
-                stopped=found.stopped,
-            )
-            chosen = found.chosen[0] if holdout else {}
-        if grid and not chosen:
-            chosen = no.tune(trial, data, grid, progress=stage("tuning"), **shared)
-    return chosen, summary
-
-
-def _report(
     arguments: Namespace,
     pipeline: "Pipeline",
-    data: no.Dataset,
-    chosen: Parameters,
-    validation: _Validated | None,
-) -> _Report:
-    classifier, predictions = pipeline[-1], pipeline.predict(data.X)
-    is_regression = arguments.method == "regression"
-    # Rows with no labels count as 1, so those of a one-class model that are outside count as wrong.
-    error = np.average(
-        (predictions - data.targets) ** 2 if is_regression else predictions != data.y, weights=data.weights
+    data: Sample,
+    plan: trials.Plan,
+    metric: str | None,
+    guess: object,
+    stage: Stage,
+) -> tuple[Tuning, _Validated | None]:
+    """The search, and the predictions of rows that played no part in any choice."""
+    from sklearn.base import clone
+
+    from novikov_opt.estimators.tasks import needs_probabilities
+
+    grid, scoring, trial, is_regression = (
+        plan.grid,
+        trials.scoring_of(metric, data),
+        clone(pipeline),
+        arguments.method == "regression",
     )
-    report: _Report = {
+    if grid and hasattr(trial[-1], "tol") and arguments.tol is None:
+        trial[-1].tol = _ROUGH
+    if arguments.probability and hasattr(trial[-1], "probability") and needs_probabilities(scoring):
+        trial[-1].probability = True
+    is_ample = (
+        is_regression or len(data) >= _TOO_MANY_TO_NEST or np.bincount(data.codes).min() >= _MANY_OF_A_CLASS
+    )
+    holdout = bool(grid) and len(data) >= _MANY_ROWS and is_ample
+    tuning, validated, folds, seed, jobs = None, None, arguments.folds, arguments.seed, arguments.jobs
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", no.NotCertifiedWarning)  # they are counted
+        warnings.filterwarnings("ignore", module="sklearn.metrics")  # a fold may lack a class
+        if data.labelled and (
+            arguments.validate or arguments.metric or ((grid or arguments.report) and not arguments.test)
+        ):
+            found = no.validate(
+                trial,
+                data,
+                grid,
+                scoring=scoring,
+                folds=folds,
+                holdout=holdout,
+                calibrate=bool(arguments.probability and arguments.report),
+                seed=seed,
+                n_jobs=jobs,
+                progress=stage("validating"),
+            )
+            count, rows = found.folds.max() + 1, found.rows
+            scheme = f"one of {count} folds, held out" if holdout else f"{count} folds"
+            scheme += ", with the tuning inside each" if grid and not holdout else ""
+            labels, classes = (data.targets, np.empty(0)) if is_regression else (data.y, data.classes)
+            truth = labels[rows], found.predictions, data.weights[rows], units_of(data)[rows]
+            assessment = Assessment(*truth, classes, guess, found.scores, found.probabilities)
+            more = {"scheme": scheme, "stopped": found.stopped, "score": found.score}
+            tuning, validated = (
+                found.tunings[0] if holdout else None,
+                _Validated(assessment, assessment.figures() | more),
+            )
+        if grid and tuning is None:
+            tuning = validation.search_grid(trial, data, grid, scoring, folds, seed, jobs, stage("tuning"))
+    return tuning or Tuning({}), validated
+
+
+def _final(arguments: Namespace, pipeline: "Pipeline", data: Sample, tuning: Tuning) -> "Pipeline":
+    """The fit on every row, with its calibration."""
+    jobs = {recipe.STEP + "n_jobs": arguments.jobs} if hasattr(pipeline[-1], "n_jobs") else {}
+    final = pipelines.fitted(pipeline, data, tuning.best_params_ | jobs)
+    if arguments.probability:
+        with warnings.catch_warnings(action="ignore", category=no.NotCertifiedWarning):
+            sigmoids = validation.calibration(
+                pipeline, data, tuning.best_params_, arguments.seed, arguments.jobs
+            )
+        final[-1].rule_ = replace(final[-1].rule_, sigmoids=sigmoids)
+    return final
+
+
+def _saved(
+    arguments: Namespace, pipeline: "Pipeline", data: Sample, notes: dict[str, object]
+) -> SavedClassifier:
+    saved = replace(SavedClassifier.of(pipeline), feature_names=data.feature_names, notes=notes)
+    if isinstance(data.X, np.ndarray) and options.fills(
+        arguments
+    ):  # new rows may have gaps where these had none
+        return replace(saved, steps=(Fill.by(np.median(data.X, axis=0)), *saved.steps))
+    return saved
+
+
+def _of_rows(data: Sample, predictions: np.ndarray, saved: SavedClassifier, guess: object) -> Assessment:
+    """Rows with no labels count as 1, so those of a one-class model that are outside count as wrong."""
+    labels = data.y if len(saved.classes) else data.targets
+    return Assessment(labels, predictions, data.weights, np.arange(len(data)), saved.classes, guess)
+
+
+def _findings(
+    arguments: Namespace,
+    pipeline: "Pipeline",
+    reading: "Reading",
+    data: Sample,
+    saved: SavedClassifier,
+    metric: str | None,
+    assessments: dict[str, Any],
+) -> findings.Findings:
+    classifier, training = pipeline[-1], assessments["training"].figures()
+    found: findings.Findings = {
         "method": arguments.method,
         "rows": len(data),
         "features": data.X.shape[1],
-        "classes": classifier.rule_.classes if is_regression or not data.labelled else data.classes,
-        "preprocessing": [name for name, _ in pipeline.steps[:-1]],
-        "certificates": [
-            vars(proof) | {"error": proof.error} for proof in getattr(classifier, "certificates_", ())
-        ],
-        "training_error": error**0.5 if is_regression else error,
+        "classes": data.classes if data.labelled and len(saved.classes) else saved.classes,
+        "preprocessing": recipe.steps_of(arguments, pipeline, reading),
+        "certificates": [vars(proof) | {"error": proof.error} for proof in saved.certificates],
+        "training_error": training["error"],
+        "training": training,
         "saved": arguments.output,
-        "chosen": chosen,
-        "validation": validation,
+        "chosen": saved.notes["chosen"],
+        "metric": metric,
+        "probabilities": saved.has_probabilities,
+        "validation": saved.notes["validation"],
+        "verdicts": [],
     }
+    if arguments.test:
+        found["test"] = assessments["test"] and assessments["test"].figures()
     if arguments.method == "perceptron":
-        report["separated"] = not classifier.fit_status_
+        found["separated"] = not classifier.fit_status_
     if arguments.method == "fusion":
-        report["relevance"] = dict(zip(classifier.solutions_[0].names, classifier.relevance_, strict=True))
-    return report
+        names = recipe.view_names(arguments) or classifier.solutions_[0].names
+        found["relevance"] = dict(zip(names, classifier.relevance_, strict=True))
+    return found
 
 
-def _bands(
-    arguments: Namespace, pipeline: "Pipeline", data: no.Dataset, stage: Stage
-) -> list[dict[str, object]]:
+def _bands(arguments: Namespace, pipeline: "Pipeline", data: Sample, stage: Stage) -> list[dict[str, object]]:
     classifier, rows = pipeline[-1], []
     names = data.feature_names or [str(k + 1) for k in range(data.X.shape[1])]
     small = len(data) * data.X.shape[1] * len(classifier.bands_) <= _FEW_VALUES
     models = []
     if small if arguments.stability is None else arguments.stability:
-        progress, X = stage("resampling the bands"), data.X
-        models = classifier.models(
-            pipeline[:-1].transform(X) if len(pipeline) > 1 else X, data.y, data.weights
-        )
+        progress = stage("resampling the bands")
+        models = classifier.models(pipelines.as_last_step_sees(pipeline, data).X, data.y, data.weights)
     for k, (label, bands) in enumerate(classifier.bands_.items()):
         frequencies: list[dict[str, float]] = [{}] * len(bands)
         if models and bands:
@@ -254,58 +371,3 @@ def _bands(
                 {"class": label, **ends, "features": len(band.features), "share": band.share} | counts
             )
     return rows
-
-
-def _show(report: _Report, data: no.Dataset, positive: str | None) -> None:
-    proofs, validation, test = report["certificates"], report["validation"], report.get("test")
-    is_regression = not len(report["classes"])
-    classes = options.class_names(data) if positive is None else f"1 for {positive}, 0 for the rest"
-    lines = {
-        "method": report["method"],
-        "data": f"{report['rows']} rows × {report['features']} features",
-        "classes": "" if is_regression else classes if data.labelled else "1 inside, -1 outside",
-        "preprocessing": ", ".join(report["preprocessing"]) or "none",
-        "tuned": ", ".join(
-            f"{k} = {v if isinstance(v, str) else f'{v:g}'}" for k, v in report["chosen"].items()
-        ),
-    }
-    if "separated" in report:
-        lines["separated"] = "yes" if report["separated"] else "no"
-    elif proofs:
-        statuses = [proof["status"] for proof in proofs]
-        counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
-        lines["certificates"] = f"{counts}; within {max(proof['error'] for proof in proofs):.1e}"
-    error = format(report["training_error"], ".4g" if is_regression else ".2%")
-    if is_regression:
-        deviation = np.sqrt(np.cov(data.targets, aweights=data.weights, ddof=0))
-        error += f" (root mean square; the targets' deviation is {deviation:.4g})"
-    lines["training error" if data.labelled else "rows outside"] = error
-    if validation:
-        stopped = f"; {validation['stopped']} fits stopped short" if validation["stopped"] else ""
-        lines["validation error"] = (
-            f"{error_text(validation, is_regression)}; {validation['scheme']}{stopped}"
-        )
-    lines["test error"] = error_text(test, is_regression) if test else ""
-    lines["saved"] = report["saved"] or "no; pass -o FILE to save it"
-    output.fields({name: value for name, value in lines.items() if value})
-    if "relevance" in report:
-        output.say()
-        output.table(["kernel", "relevance"], [(k, f"{r:.3f}") for k, r in report["relevance"].items()])
-    if "bands" in report:
-        _show_bands(report["bands"])
-
-
-def _show_bands(bands: list[dict[str, object]]) -> None:
-    output.say()
-    if not bands:
-        return output.say("No feature stands out, so there are no bands.")
-    resampled = any("recurs" in band for band in bands)
-    plain = ["class", "first", "last", "features"]
-    shares = ["share", *["recurs", "shuffled", "chance"] * resampled]
-    cells = ([b[k] for k in plain] + [f"{b[k]:.0%}" if k in b else "" for k in shares] for b in bands)
-    output.table(plain + shares, cells)
-    output.say(
-        "\nTrust a band that recurs in resamples well above both baselines of shuffled labels."
-        if resampled
-        else "\nEven shuffled labels give bands. Add --stability to see how often these recur."
-    )

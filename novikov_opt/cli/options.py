@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, _ArgumentGroup
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import reduce
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import output
+from novikov_opt.data.sample import Sample
 from novikov_opt.terms.losses import Loss
 from novikov_opt.terms.penalties import Penalty
 
@@ -45,6 +46,9 @@ RESIDUAL_LOSSES: dict[str, Callable[..., Loss]] = {
 }
 _LOSS_OPTIONS = {"epsilon": ("epsilon-insensitive",), "tau": ("quantile", "pinball"), "width": ("huber",)}
 LOSS_OPTIONS = ("loss", *_LOSS_OPTIONS)
+
+
+_ALONG_AN_AXIS = ("snv", "derivative", "smoothness", "total_variation", "coupling", "views")
 
 
 def flag(name: str) -> str:
@@ -119,6 +123,39 @@ def add_file_options(parser: ArgumentParser) -> None:
         group.add_argument(flag(name), **settings)
 
 
+def add_table_options(parser: ArgumentParser) -> None:
+    option = parser.add_argument_group("categories and gaps").add_argument
+    option(
+        "--encode", action=BooleanOptionalAction, help="take columns of categories as features (default: yes)"
+    )
+    option(
+        "--categorical",
+        metavar="COLUMNS",
+        help="columns to take as categories whatever they hold, such as codes",
+    )
+    option("--fill", action=BooleanOptionalAction, help="fill missing numbers with medians (default: yes)")
+
+
+def fills(arguments: Namespace) -> bool:
+    return arguments.fill is not False and arguments.kernel != "precomputed"
+
+
+def _encodes(arguments: Namespace) -> bool:
+    """Categories have no place on an axis, so what works along one leaves them out."""
+    along = [flag(name) for name in _ALONG_AN_AXIS if getattr(arguments, name, None) is not None]
+    along += (
+        [f"--method {arguments.method}"]
+        if getattr(arguments, "method", "") in ("ordered", "spectral")
+        else []
+    )
+    along += ["--kernel precomputed"] * (arguments.kernel == "precomputed")
+    if arguments.categorical is not None and arguments.encode is False:
+        raise ValueError("--categorical asks for what --no-encode forbids")
+    if along and (arguments.encode or arguments.categorical is not None):
+        raise ValueError(f"{along[0]} takes only numbers, and no categories")
+    return not along and arguments.encode is not False
+
+
 def file_options(arguments: Namespace) -> dict[str, Any]:
     """Those that were given, as `read_file`'s keyword arguments."""
     return {name: value for name in FILE_OPTIONS if (value := getattr(arguments, name)) is not None}
@@ -148,7 +185,7 @@ def add_class_options(parser: ArgumentParser) -> None:
     group.add_argument("--positive", metavar="A", help="this class against all the rest")
 
 
-def chosen_classes(arguments: Namespace, data: no.Dataset) -> no.Dataset:
+def chosen_classes(arguments: Namespace, data: Sample) -> Sample:
     """The data as `--classes` or `--positive` asks, or as they are."""
     if arguments.positive is not None:
         return data.replace(y=(data.y == _class(arguments.positive, data)).astype(int))
@@ -164,12 +201,12 @@ def class_name(label: object) -> str:
     return f"{label:.15g}" if isinstance(label, float) else str(label)
 
 
-def class_names(data: no.Dataset) -> str:
+def class_names(data: Sample) -> str:
     names = [class_name(label) for label in data.classes.tolist()]
     return ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
 
 
-def _class(name: str, data: no.Dataset) -> object:
+def _class(name: str, data: Sample) -> object:
     for label in data.classes.tolist():
         try:
             if str(label) == name or (not isinstance(label, str) and float(name) == label):
@@ -243,15 +280,18 @@ def refuse_classes(kind: str, arguments: Namespace) -> None:
         raise ValueError(f"a {kind} model has no classes to choose among")
 
 
-def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple["Reading", no.Dataset]:
+def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple["Reading", Sample]:
     """A file as a kind of model takes it: with classes, with numbers to predict, or with no need of labels."""
     refuse_classes(kind, arguments)
+    table = {"encode": _encodes(arguments), "categorical": arguments.categorical, "gaps": fills(arguments)}
     reading = read(
-        arguments, path, need_label=kind not in ("one-class", "bisection"), numeric=kind == "regression"
+        arguments,
+        path,
+        need_label=kind not in ("one-class", "bisection"),
+        numeric=kind == "regression",
+        **table,
     )
-    if reading.y is None or kind == "one-class":
-        return reading, no.Dataset(reading.X, None, reading.weights, feature_names=reading.feature_names)
-    return reading, reading.dataset()
+    return reading, (replace(reading, y=None, groups=None) if kind == "one-class" else reading).sample()
 
 
 def penalty_of(arguments: Namespace) -> Penalty | None:

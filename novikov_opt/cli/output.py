@@ -3,13 +3,13 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from math import isfinite
 from os import PathLike
 
 import numpy as np
 
-from novikov_opt.studies.tables import printable, printable_lines, text_table
+from novikov_opt.studies.tables import printable, printable_lines
 
 DONE, NOT_CERTIFIED, MISTAKE, INTERRUPTED = 0, 1, 2, 130
 
@@ -22,11 +22,6 @@ def say(text: object = "") -> None:
 def note(text: object) -> None:
     """Print a remark on standard error."""
     print(printable_lines(text), file=sys.stderr)
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print columns of ready-made cells. Columns of numbers align right."""
-    print(text_table(header, rows))
 
 
 def fields(values: Mapping[str, object]) -> None:
@@ -54,6 +49,16 @@ def plain(value: object) -> object:
     if isinstance(value, float):
         return value if isfinite(value) else None
     return value if value is None or isinstance(value, int) else str(value)
+
+
+def require_report(path: str, *inputs: str | None) -> None:
+    """Refuse, before any work, a page that could not be drawn or written."""
+    from novikov_opt.studies.plot import style
+
+    style.pyplot()  # says what to install
+    if not path.lower().endswith((".html", ".htm")):  # a data file may be meant as FILE
+        raise ValueError(f"--report takes a name that ends in .html, not {path}")
+    require_writable(path, *inputs)
 
 
 def require_writable(path: str | PathLike[str], *inputs: str | PathLike[str] | None) -> None:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import novikov_opt as no
 from novikov_opt.cli import options, output
+from novikov_opt.data.sample import Sample
 
 CONVEX = ("svm", "nu-svm", "one-class", "regression")  # the models that have a dual
 _TERMS = ("C", *options.KERNEL_OPTIONS, *options.PENALTY_OPTIONS, *options.LOSS_OPTIONS, "no_intercept")
@@ -48,12 +49,18 @@ def load(arguments: Namespace, path: str | None) -> tuple[no.Dataset, str]:
         if given := options.file_options(arguments):
             raise ValueError(f"{options.flag(next(iter(given)))} needs a file to read")
         options.refuse_classes(arguments.model, arguments)
-        data, source = _bundled(arguments.model)
+        sample: Sample
+        sample, source = _bundled(arguments.model)
         account, remarks = "", [source]
     else:
-        reading, data = options.read_for(arguments.model, arguments, path)
+        reading, sample = options.read_for(arguments.model, arguments, path)
         account, remarks = options.account(path, reading), []
-    data = options.chosen_classes(arguments, data)
+    sample = options.chosen_classes(arguments, sample)
+    data = sample if isinstance(sample, no.Dataset) else _as_numbers(sample)
+    if data is not sample:
+        remarks.append(
+            f"  categories encoded as 0 and 1, and gaps filled with medians: {data.X.shape[1]} features"
+        )
     if has_classes:
         remarks.append(f"  {_classes(arguments, data)}")
     if arguments.scale or path is None:
@@ -66,6 +73,16 @@ def load(arguments: Namespace, path: str | None) -> tuple[no.Dataset, str]:
     if remarks and not arguments.quiet:
         output.note("\n".join(remarks))
     return data, "\n".join(filter(None, [account, *remarks]))
+
+
+def _as_numbers(table: Sample) -> no.Dataset:
+    from novikov_opt.estimators.tables import encoded_names, table_encoder
+
+    X, y = (
+        (encoder := table_encoder("passthrough")).fit_transform(table.X),
+        table.y if table.labelled else None,
+    )
+    return no.Dataset(X, y, table.weights, feature_names=encoded_names(encoder), groups=table.groups)
 
 
 def _classes(arguments: Namespace, data: no.Dataset) -> str:

@@ -1,18 +1,18 @@
-"""From `fit`'s options to a pipeline, and to the values that tuning tries."""
+"""From `fit`'s options to a pipeline."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-import numpy as np
+from scipy import sparse
 
 from novikov_opt.cli import options
-from novikov_opt.data.dataset import Dataset
 from novikov_opt.terms.priors import NormBall
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
     from sklearn.pipeline import Pipeline
+
+    from novikov_opt.data.files import Reading
 
 _SOLVE = ("C", "balanced", "tol", "time_limit")
 _KERNEL = (*options.KERNEL_OPTIONS, "solver", "tol", "time_limit")
@@ -23,21 +23,15 @@ METHODS = {  # the options that each takes
     "nu-svm": (*_KERNEL, "nu"),
     "one-class": (*_KERNEL, "nu"),
     "regression": _TERMS,
+    "spectral": (*_SOLVE, "solver"),
     "ordered": (*_SOLVE, "selectivity", "coupling", "grid", "stability"),
-    "fusion": (*_SOLVE, "kernels", "norm", "no_intercept"),
+    "fusion": (*_SOLVE, "kernels", "views", "norm", "no_intercept"),
     "perceptron": (*options.KERNEL_OPTIONS, "passes", "time_limit", "no_intercept"),
     "hierarchical": ("max_depth", "min_samples_leaf"),
 }
-_TUNABLE = (
-    "C",
-    "nu",
-    "gamma",
-    "degree",
-    "selectivity",
-    "coupling",
-    "passes",
-    "max_depth",
-    "min_samples_leaf",
+_AS_GIVEN = (  # options that are an estimator's parameters under the same name
+    *("C", "nu", "gamma", "degree", "coef0", "selectivity", "coupling", "passes", "window"),
+    *("max_depth", "min_samples_leaf", "solver", "tol", "time_limit"),
 )
 STEP = "classifier__"
 
@@ -51,6 +45,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--selectivity", type=number, help="ordered: the larger, the fewer features stay (default: 1)")
     option("--coupling", type=float, help="ordered: how alike neighbours are; 0 for not at all (default: 3)")
     option("--kernels", type=options.several(str), help="fusion: their names (default: linear,poly,rbf)")
+    option(
+        "--views",
+        type=options.several(str),
+        metavar="A:B,C:D",
+        help="fusion: ranges of columns, each with its own kernels (default: rbf)",
+    )
     option("--norm", type=number, metavar="P", help="fusion: 1 drops kernels, more keeps them (default: 1)")
     option("--passes", type=count, help="perceptron: the most passes over the rows (default: 200)")
     option("--max-depth", type=count, help="hierarchical: the most layers of planes")
@@ -60,56 +60,71 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--time-limit", type=number, metavar="SECONDS", help="for each two-class problem")
 
     option = parser.add_argument_group("preprocessing, in this order").add_argument
-    option("--snv", action="store_true", help="bring each spectrum to mean 0 and deviation 1")
+    option("--snv", action="store_true", default=None, help="bring each spectrum to mean 0 and deviation 1")
     option("--derivative", type=int, choices=(0, 1, 2), help="a Savitzky–Golay derivative; 0 only smooths")
-    option("--window", type=count, help="that filter's odd number of points (default: 11)")
+    option(
+        "--window",
+        type=count,
+        help="the odd number of points of that filter, or of the spectral method's (default: 11)",
+    )
     option(
         "--scale",
         choices=("none", "standard", "range", "maxabs"),
         help="each feature to deviation 1, to the range −1 to 1, or by its largest size, which keeps sparse "
-        "data sparse (default: standard for ordered, and else none)",
+        "data sparse (default: standard, but none for sparse files and for the spectral method)",
     )
 
 
-def trial(text: str) -> tuple[str, Sequence[object]]:
-    """An argument type: NAME=VALUE,VALUE."""
-    name, _, values = text.partition("=")
-    if (name := name.replace("-", "_")) not in _TUNABLE or not values:
-        raise ArgumentTypeError(f"{text!r} is not like C=0.1,1,10; the names are {', '.join(_TUNABLE)}")
-    kinds: dict[str, Callable[[str], object]] = dict.fromkeys(
-        ("C", "nu", "selectivity"), options.positive_number
-    )
-    kinds |= {"gamma": options.width, "coupling": float}
-    return name, options.several(kinds.get(name, options.count))(values)
-
-
-def pipeline_of(arguments: Namespace) -> "Pipeline":
-    """The preprocessing and the classifier. An option that the method would ignore is refused."""
+def pipeline_of(arguments: Namespace, reading: "Reading | None") -> "Pipeline":
+    """The preprocessing and the classifier for a file. An option that the method would ignore is refused."""
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
     from novikov_opt.estimators import SNV, SavitzkyGolay
+    from novikov_opt.estimators.tables import median_filler, table_encoder
 
     options.refuse_unused(arguments, "method", METHODS)
-    options.choose_kernel(arguments, arguments.method)
-    if arguments.method == "one-class" and (
-        arguments.tune or arguments.trials or arguments.validate or arguments.test
-    ):
-        raise ValueError("--method one-class has no labels to tune, validate or test by")
     steps: list[tuple[str, BaseEstimator]] = [("snv", SNV())] if arguments.snv else []
     if arguments.derivative is not None:
         steps.append(("filter", SavitzkyGolay(arguments.window or 11, 2, arguments.derivative)))
-    elif arguments.window:
+    elif arguments.window and arguments.method != "spectral":
         raise ValueError("--window belongs to --derivative, which was not given")
     scalers = {"standard": StandardScaler(), "range": MinMaxScaler((-1, 1)), "maxabs": MaxAbsScaler()}
-    if (scale := arguments.scale or ("standard" if arguments.method == "ordered" else "none")) in scalers:
+    if (scale := arguments.scale or _usual_scale(arguments, reading)) in scalers:
         steps.append((scale, scalers[scale]))
     if steps and arguments.kernel == "precomputed":
         raise ValueError("a precomputed kernel takes no preprocessing")
-    return Pipeline([*steps, ("classifier", _classifier(arguments))])
+    if reading and reading.text_columns:
+        steps = [("encode", table_encoder(scalers.get(scale, "passthrough")))]
+    elif reading and hasattr(reading.X, "iloc"):  # numbers with gaps
+        steps.insert(0, ("fill", median_filler()))
+    return Pipeline([*steps, ("classifier", _classifier(arguments, reading))])
 
 
-def _classifier(arguments: Namespace) -> "BaseEstimator":
+def _usual_scale(arguments: Namespace, reading: "Reading | None") -> str:
+    """To centre sparse rows would make them dense, and the spectral method scales its own views."""
+    is_sparse = reading is not None and sparse.issparse(reading.X) and arguments.method != "ordered"
+    return (
+        "none"
+        if is_sparse or arguments.method == "spectral" or arguments.kernel == "precomputed"
+        else "standard"
+    )
+
+
+def steps_of(arguments: Namespace, pipeline: "Pipeline", reading: "Reading") -> list[str]:
+    """The names of the preprocessing's steps, with those within the encoder that have anything to do."""
+    names = [name for name, _ in pipeline.steps[:-1]]
+    if names != ["encode"]:
+        return names
+    numbers, scale = reading.X.select_dtypes("number"), arguments.scale or "standard"
+    return [
+        *names,
+        *["fill"] * int(numbers.isna().any(axis=None)),
+        *[scale] * (scale != "none" and not numbers.empty),
+    ]
+
+
+def _classifier(arguments: Namespace, reading: "Reading | None") -> "BaseEstimator":
     from novikov_opt import estimators
 
     method = arguments.method
@@ -118,6 +133,7 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
         "nu-svm": estimators.NuSVMClassifier,
         "one-class": estimators.OneClassDetector,
         "regression": estimators.SVMRegressor,
+        "spectral": estimators.SpectralClassifier,
         "ordered": estimators.OrderedSelectionClassifier,
         "fusion": estimators.KernelFusionClassifier,
         "perceptron": estimators.PerceptronClassifier,
@@ -128,7 +144,10 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
         raise ValueError("--ridge 0 leaves no penalty; add another, such as --l1 1")
     if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
         raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
-    values = {name: getattr(arguments, name) for name in (*_TUNABLE, "coef0", "solver", "tol", "time_limit")}
+    kernels = [options.KERNELS[name]() for name in _fused_kernels(arguments)]
+    if arguments.views and reading:
+        kernels = [own.on(_view(view, reading)) for view in arguments.views for own in kernels]
+    values = {name: getattr(arguments, name) for name in _AS_GIVEN}
     # These go by name, so that tuning can reach their parameters.
     if method in _WITH_KERNEL and arguments.kernel in ("rbf", "poly", "laplacian"):
         kernel, values["coef0"] = arguments.kernel, getattr(kernel, "coef0", None)
@@ -137,7 +156,7 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
         "loss": options.loss_of(arguments, method == "regression"),
         "penalty": penalty,
         "graph": arguments.grid,
-        "kernels": arguments.kernels and [options.KERNELS[name]() for name in arguments.kernels],
+        "kernels": kernels or None,
         "prior": arguments.norm and NormBall(arguments.norm),
         "class_weight": arguments.balanced and "balanced",
         "fit_intercept": not arguments.no_intercept,
@@ -148,49 +167,25 @@ def _classifier(arguments: Namespace) -> "BaseEstimator":
     )
 
 
-def _nus(arguments: Namespace, data: Dataset) -> list[float]:
-    """Values of ν that every pair of classes allows in every fit. A rare class is rarer still in some folds."""
-    from novikov_opt.studies.validation import training_rows
-
-    nested = arguments.validate or not arguments.test
-    codes, largest = np.searchsorted(data.classes, data.y), 1.0
-    for rows in [np.arange(len(data)), *training_rows(data, arguments.folds, arguments.seed, nested=nested)]:
-        totals = np.bincount(codes[rows], data.weights[rows])
-        least, most = totals[totals > 0].min(), totals.max()
-        largest = min(largest, 2 * least / (least + most))
-    return [float(f"{share * largest:.2g}") for share in (0.8, 0.65, 0.45, 0.25, 0.125)]
+def _fused_kernels(arguments: Namespace) -> list[str]:
+    return arguments.kernels or (["rbf"] if arguments.views else [])
 
 
-def grid_of(arguments: Namespace, classifier: "BaseEstimator", data: Dataset) -> dict[str, Sequence[object]]:
-    """What `--try` lists, and with `--tune` our own values for what is not fixed."""
-    from novikov_opt.estimators.automatic import AUTO, default_grid
+def view_names(arguments: Namespace) -> list[str]:
+    """A name for each kernel on each of the `--views`."""
+    return [f"{kernel} on {view}" for view in arguments.views or () for kernel in _fused_kernels(arguments)]
 
-    kernel = getattr(classifier, "kernel", None)
-    grid: dict[str, Sequence[object]] = {}
-    if arguments.tune:
-        grids: dict[str, dict[str, Sequence[object]]] = {
-            "svm": dict(default_grid(classifier, data))
-            if arguments.method == "svm" and arguments.C is None
-            else {},
-            "nu-svm": {"nu": _nus(arguments, data) if arguments.method == "nu-svm" else []},
-            "regression": {"C": AUTO},
-            "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
-            "fusion": {"C": [0.1, 1, 10, 100]},
-            "perceptron": {"passes": [3, 20, 200]},
-            "hierarchical": {"min_samples_leaf": [30, 10, 3, 1]},
-        }
-        if kernel in ("rbf", "laplacian") and arguments.method in _WITH_KERNEL:
-            grids[arguments.method]["gamma"] = AUTO
-        grid = {
-            k: values for k, values in grids[arguments.method].items() if getattr(arguments, k, None) is None
-        }
-    unused = {"gamma": kernel not in ("rbf", "laplacian", "poly"), "degree": kernel != "poly"}
-    for name, values in arguments.trials:
-        if name not in classifier.get_params() or unused.get(name):
-            raise ValueError(f"--try: this method and kernel have no {name} to tune")
-        if getattr(arguments, name) is not None:
-            raise ValueError(f"{name} is both fixed by its option and listed in --try")
-        grid[name] = values
-    if arguments.tune and not grid:
-        raise ValueError("--tune has nothing left to choose, as the options fix it all; add --try")
-    return {STEP + name: values for name, values in grid.items()}
+
+def _view(text: str, reading: "Reading") -> list[int]:
+    """The features among a range of the file's columns."""
+    from novikov_opt.data.files.table import find_all
+
+    places = list(reading.layout.get("features") or range(reading.X.shape[1]))
+    named = dict(zip(places, reading.feature_names or (), strict=False))
+    try:
+        columns = set(find_all(text, [named.get(i, "") for i in range(reading.layout["width"])]))
+    except ValueError as error:
+        raise ValueError(f"--views: {error}") from None
+    if not (features := [k for k, place in enumerate(places) if place in columns]):
+        raise ValueError(f"--views: {text} holds no feature")
+    return features

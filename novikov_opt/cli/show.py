@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from novikov_opt.cli import output, problem
+from novikov_opt.cli import options, output, problem
 from novikov_opt.models.convex import Convex
 
 
@@ -12,6 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--kkt", action="store_true", help="the Lagrangian and optimality conditions too")
     option("--latex", action="store_true", help="print LaTeX")
     problem.add_arguments(parser)
+    options.add_table_options(parser)
 
 
 def run(arguments: Namespace) -> int:

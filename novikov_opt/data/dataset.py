@@ -4,14 +4,23 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from novikov_opt.numerics.arrays import Array, Index, Matrix, as_matrix, checksum, column_range, survey
+from novikov_opt.data.sample import Sample, checked_weights, frozen, one_each
+from novikov_opt.numerics.arrays import (
+    Array,
+    Index,
+    Matrix,
+    as_matrix,
+    checksum,
+    column_range,
+    equal_rows,
+    survey,
+)
 from novikov_opt.numerics.caching import cached_property
 
 _ABOUT_X = ("X", "feature_names", "positions", "groups")
@@ -20,7 +29,7 @@ _POSITION = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?)(\D*|\s*c
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Dataset:
+class Dataset(Sample):
     """Rows `X` with labels `y`.
 
     The labels and weights are copied. A float64 array or CSR matrix `X` is shared, not copied, and never
@@ -62,81 +71,22 @@ class Dataset:
         rows, columns = matrix.shape
         low, high, bits = survey(matrix)
         if names is not None:
-            _one_each(texts := list(map(str, names)), columns, "feature_names", "columns")
+            one_each(texts := list(map(str, names)), columns, "feature_names", "columns")
         if positions is not None:
-            positions = _one_each(positions, columns, "positions", "columns").astype(float)
+            positions = one_each(positions, columns, "positions", "columns").astype(float)
             if not np.isfinite(positions).all():
                 raise ValueError("positions must be finite numbers")
         elif names is not None:
             positions = positions_in(texts)
+        self._label(rows, y, weights, groups)
         vars(self).update(
             X=matrix,
-            y=_frozen(np.ones(rows, int) if y is None else _labels(_one_each(y, rows, "y")).copy()),
-            weights=_frozen(
-                np.ones(rows) if weights is None else _weights(_one_each(weights, rows, "weights"))
-            ),
-            labelled=y is not None,
             marks=_Marks(bits, _sample_mark(matrix)),
             feature_names=None if names is None else tuple(texts),
             positions=positions,
-            groups=None if groups is None else _one_each(groups, rows, "groups"),
             low=low,
             high=high,
         )
-
-    @cached_property
-    def classes(self) -> Array:
-        """The distinct labels, sorted. Of two, the last is the positive class."""
-        y = self.y
-        if y.dtype.kind in "biuf":  # two classes need no sort
-            first, last = y.min(), y.max()
-            if first != last and np.count_nonzero(y == first) + np.count_nonzero(y == last) == len(y):
-                return np.array([first, last])
-        try:
-            return np.array(sorted(set(y)), dtype=object) if y.dtype == object else np.unique(y)
-        except TypeError:
-            raise ValueError("y mixes labels that cannot be sorted, such as text and numbers") from None
-
-    @cached_property
-    def codes(self) -> Array:
-        """Each row's place in `classes`."""
-        return np.searchsorted(self.classes, self.y)
-
-    @cached_property
-    def signs(self) -> Array:
-        """+1 for each row of the positive class, −1 for the others."""
-        labels = self.classes.tolist()
-        if not self.labelled:
-            raise ValueError("this model needs labels; give them as Dataset(X, y)")
-        if len(labels) == 1:
-            raise ValueError(f"a model needs two classes, but y holds only one class, {labels[0]!r}")
-        if len(labels) > 2:
-            raise ValueError(
-                f"a model takes two classes, but y holds {len(labels)}; "
-                "pick two, or use a classifier from novikov_opt.estimators"
-            )
-        is_positive = self.y == self.classes[1]
-        if not self.weights.all():
-            for label, members in zip(labels, (~is_positive, is_positive), strict=True):
-                if not self.weights[members].any():
-                    raise ValueError(f"every row of class {label!r} has weight zero")
-        return _frozen(2.0 * is_positive - 1.0)
-
-    @cached_property
-    def targets(self) -> Array:
-        """The labels as numbers, for a regression."""
-        if not self.labelled:
-            raise ValueError("a regression needs targets; give them as Dataset(X, y)")
-        if self.y.dtype.kind not in "biuf" and not all(isinstance(label, Real) for label in self.y):
-            raise ValueError(f"a regression needs numbers in y, and y holds {self.y.tolist()[0]!r}")
-        targets = self.y.astype(float)
-        column_range(targets[:, None], "y")
-        return _frozen(targets)
-
-    @cached_property
-    def live(self) -> Index:
-        """The rows whose weight is not zero."""
-        return slice(None) if self.weights.all() else np.flatnonzero(self.weights)
 
     def require_unchanged(self) -> None:
         """Refuse an X that was changed in place, as what is known of it would no longer hold.
@@ -169,18 +119,17 @@ class Dataset:
         """The feature names, or `x0`, `x1`, … where there are none."""
         return self.feature_names or tuple(f"x{i}" for i in range(self.X.shape[1]))
 
-    def take(self, rows: ArrayLike | slice) -> "Dataset":
-        """The data set of some rows, given as indices or as a mask."""
-        rows = rows if isinstance(rows, slice) else np.arange(len(self))[cast(Array, rows)]
-        groups = None if self.groups is None else self.groups[rows]
-        y = self.y[rows] if self.labelled else None
-        return self.replace(X=self.X[rows], y=y, weights=self.weights[rows], groups=groups)
+    def rows(self, index: Index) -> Matrix:
+        return self.X[index]
+
+    def kinds(self) -> Array:
+        return equal_rows(self.X)
 
     def replace(self, **changes: Any) -> "Dataset":
         """A data set with some of the constructor's arguments changed."""
         labels = {"y": self.y if self.labelled else None, "weights": self.weights}
         if changes.keys() == {"weights"} and changes["weights"] is not None:  # the labels need no second look
-            weights = _frozen(_weights(_one_each(changes["weights"], len(self), "weights")))
+            weights = checked_weights(changes["weights"], len(self))
             known = (*_ABOUT_X, "low", "high", "marks", "y", "labelled", "classes", "codes")
             vars(checked := object.__new__(Dataset)).update(
                 {k: v for k, v in vars(self).items() if k in known}, weights=weights
@@ -201,11 +150,8 @@ class Dataset:
         """The same rows as a problem between these two classes, of which one may have no row."""
         same = self.replace(y=self.y)
         object.__setattr__(same, "classes", classes)
-        object.__setattr__(same, "signs", _frozen(np.where(self.y == classes[1], 1.0, -1.0)))
+        object.__setattr__(same, "signs", frozen(np.where(self.y == classes[1], 1.0, -1.0)))
         return same
-
-    def __len__(self) -> int:
-        return len(self.y)
 
     def __repr__(self) -> str:
         kind = ", sparse" if sparse.issparse(self.X) else ""
@@ -264,44 +210,7 @@ class _Marks:
     used: bool = False
 
 
-def _frozen(array: Array) -> Array:
-    array.flags.writeable = False
-    return array
-
-
 def _sample_mark(X: Matrix) -> int:
     """A checksum of evenly spaced values, which also changes when they are put in another order."""
     values = X.data if sparse.issparse(X) else X.reshape(-1)
     return zlib.crc32(values[:: len(values) // _SAMPLE | 1].tobytes())
-
-
-def _one_each(values: ArrayLike, count: int, name: str, of: str = "rows") -> Array:
-    array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be a flat list, not of shape {array.shape}")
-    if len(array) != count:
-        raise ValueError(f"X has {count} {of}, but {name} has {len(array)} entries")
-    return array
-
-
-def _labels(y: Array) -> Array:
-    if y.dtype.kind in "fO":
-        if y.dtype == object:
-            from pandas import isna
-        missing = isna(y) if y.dtype == object else np.isnan(y)
-        if missing.any():
-            raise ValueError(f"y has a missing label (NaN) at row {missing.argmax()} (counted from 0)")
-    return y
-
-
-def _weights(values: Array) -> Array:
-    weights = values.astype(float)
-    bad = ~(np.isfinite(weights) & (weights >= 0))
-    if bad.any():
-        row = bad.argmax()
-        raise ValueError(f"row {row} has weight {weights[row]}; a weight must be finite and not negative")
-    if not weights.any():
-        raise ValueError("every weight is zero")
-    return weights

@@ -28,6 +28,10 @@ class IllConditioned(Exception):
     """Pairs make too little progress, and what takes over needs float64."""
 
 
+class OutOfSteps(Exception):
+    """The steps that were allowed are used up."""
+
+
 class Precision(NamedTuple):
     """Kernel values of one type, with the error to expect in each."""
 
@@ -61,6 +65,7 @@ class Decomposition:
     gradient: Array
     budget: float  # bytes for cached rows
     has_margin: bool  # whether the targets set the scale of the scores
+    allowed: float = np.inf  # steps on pairs that may yet be taken
     steps: int = 0
     computed: float = 0.0  # kernel values
     spread: float = np.inf
@@ -220,9 +225,14 @@ class Decomposition:
         # Values near zero are told apart best, so each group's level is taken off.
         level = gradient[(members * (1 + part.free(alpha))).argmax(1)] @ members
         gradient -= level
+        limit = int(min(limit, self.allowed))
         steps = by_pairs(part, alpha, gradient, accuracy, limit)
         self.gradient[rows], self.alpha[rows] = gradient + level, alpha
-        self.steps += limit if steps is None else steps
+        taken = limit if steps is None else steps
+        self.steps += taken
+        self.allowed -= taken
+        if self.allowed <= 0:
+            raise OutOfSteps
         return steps is not None
 
     def _accept(self, rows: Array, part: Program[Gram], exact: Iterate | None) -> bool:

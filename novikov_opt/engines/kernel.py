@@ -6,7 +6,7 @@ import numpy as np
 
 from novikov_opt.composite.form import Point
 from novikov_opt.composite.spaces import KernelSpace
-from novikov_opt.engines.decomposition import WHOLE, Decomposition, IllConditioned, Precision
+from novikov_opt.engines.decomposition import WHOLE, Decomposition, IllConditioned, OutOfSteps, Precision
 from novikov_opt.engines.program import Program
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.engines.reduction import Reduction
@@ -62,7 +62,9 @@ def decomposition(
         alpha = reduction.levelled(
             program, _cold(reduction, program, index, first) if alpha is None else alpha
         )
-        state = Decomposition(program, index, *reduction.groups, alpha, alpha.copy(), budget, has_margin)
+        state = Decomposition(
+            program, index, *reduction.groups, alpha, alpha.copy(), budget, has_margin, request.allowed
+        )
         try:
             yield from crawling(state.refresh(rows, first.block))
             if len(index) <= _FEW and state.finish(rows, double.block, tol / 4):
@@ -82,7 +84,7 @@ def decomposition(
                 yield report()
                 if reduction.is_capped(program, state.alpha):
                     break
-        except IllConditioned:
+        except (IllConditioned, OutOfSteps):
             yield report(state.spread)
             return
         cap = program.high.max() * size

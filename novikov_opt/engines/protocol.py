@@ -1,5 +1,6 @@
 """What an engine is asked, and what it reports."""
 
+from math import inf
 from typing import NamedTuple
 
 from novikov_opt.composite.form import Point
@@ -11,6 +12,7 @@ class Request(NamedTuple):
     tol: float
     start: Point | None
     stepping: bool
+    allowed: float = inf  # the most iterations
 
 
 class Step(NamedTuple):

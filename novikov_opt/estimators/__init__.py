@@ -6,7 +6,9 @@ from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.perceptron import PerceptronClassifier
 from novikov_opt.estimators.regression import OneClassDetector, SVMRegressor
 from novikov_opt.estimators.spectra import SNV, SavitzkyGolay
+from novikov_opt.estimators.spectral import SpectralClassifier
 from novikov_opt.estimators.svm import NuSVMClassifier, SVMClassifier
+from novikov_opt.estimators.tables import Spelling, table_encoder
 
 __all__ = [
     "SNV",
@@ -21,4 +23,7 @@ __all__ = [
     "SVMRegressor",
     "SVMRegressorCV",
     "SavitzkyGolay",
+    "SpectralClassifier",
+    "Spelling",
+    "table_encoder",
 ]

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import ParameterGrid
 
-from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
 from novikov_opt.estimators.regression import SVMRegressor
 from novikov_opt.estimators.svm import NuSVMClassifier, SVMClassifier
@@ -19,7 +18,7 @@ AUTO = "auto"
 _LINEAR_PRICE = 10.0  # times one over the total variance, the middle of a linear model's values of C
 
 
-def default_grid(estimator: BaseEstimator, data: Dataset) -> Grid:
+def default_grid(estimator: BaseEstimator, data: Sample) -> Grid:
     """C; the width of a radial kernel; and under the linear kernel, both ways to make two-class problems of many."""
     last = pipelines.last_step(estimator)
     if not isinstance(last, SVMClassifier | SVMRegressor):
@@ -33,7 +32,7 @@ def default_grid(estimator: BaseEstimator, data: Dataset) -> Grid:
     return {pipelines.prefix_of_last(estimator) + name: values for name, values in grid.items()}
 
 
-def axes_of(grid: Grid, estimator: BaseEstimator, data: Dataset) -> dict[str, Axis]:
+def axes_of(grid: Grid, estimator: BaseEstimator, sample: Sample) -> dict[str, Axis]:
     """A grid's axes. Those that are "auto" go by the rows as the last step sees them, and may grow."""
     if not isinstance(grid, Mapping):
         raise TypeError(
@@ -47,8 +46,7 @@ def axes_of(grid: Grid, estimator: BaseEstimator, data: Dataset) -> dict[str, Ax
     if len(given) == len(grid):
         return axes
     last, prefix = pipelines.last_step(estimator), pipelines.prefix_of_last(estimator)
-    if (front := pipelines.earlier_steps(estimator)) is not None:
-        data = pipelines.transformed(front, data, np.arange(len(data)), np.empty(0, int))
+    data = pipelines.as_last_step_sees(estimator, sample)
     variance = total_variance(data)
     for name in grid.keys() - given.keys():
         if name == prefix + "gamma" and isinstance(last, SVMClassifier | SVMRegressor | NuSVMClassifier):

@@ -1,39 +1,52 @@
 """What the estimators share: checked data, two-class problems, their solves, and prediction."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier, is_outlier_detector, is_regressor
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    clone,
+    is_classifier,
+    is_outlier_detector,
+    is_regressor,
+)
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.plane import Plane
+from novikov_opt.estimators.objects import Objects
 from novikov_opt.estimators.rule import Rule
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
+from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex
 from novikov_opt.models.solution import DecisionSolution, FunctionSolution
-from novikov_opt.numerics.arrays import Array, Matrix, positive
+from novikov_opt.numerics.arrays import Array, Matrix, positive, whole
 from novikov_opt.numerics.machine import in_parallel, tied_workers
 from novikov_opt.optimality.certificate import Certificate
 from novikov_opt.selection.family import Family
 from novikov_opt.selection.problems import Scheme
-from novikov_opt.solvers.registry import NotCertifiedWarning
+from novikov_opt.solvers.protocol import CACHE_MB
+from novikov_opt.solvers.registry import NotCertifiedWarning, solved
 from novikov_opt.terms.losses import Loss, PiecewiseLoss, ResidualLoss
-from novikov_opt.terms.penalties import Ridge
+from novikov_opt.terms.penalties import L1, Penalty, Ridge
 
 KernelLike: TypeAlias = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None
 ClassWeight: TypeAlias = dict[Any, float] | str | None  # the keys are labels, of any kind
+Term = TypeVar("Term")
 Problem = TypeVar("Problem")
 Solved = TypeVar("Solved", bound=FunctionSolution)
 
+_PENALTIES: dict[str, Penalty] = {"l2": Ridge(), "l1": L1()}
 MARGIN = 1.0  # the score that stands for a sure answer, where no problem is solved
 # `Dataset` and the decisions find values that are not finite themselves, and name their place.
 _INPUT = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
@@ -51,6 +64,8 @@ class Estimator(BaseEstimator):
     solutions_: Sequence[FunctionSolution]
     n_iter_: Array | int  # one count a model; a single number where scikit-learn's own estimator has one
     rule_: Rule
+    _takes_objects = False
+    _objects: Objects | None = None  # the training objects, if they are no rows of numbers
 
     @property
     def certificates_(self) -> list[Certificate]:
@@ -69,13 +84,28 @@ class Estimator(BaseEstimator):
         """The intercept of each model."""
         return self.rule_.intercepts
 
+    def models(
+        self, X: Matrix, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> list[Model]:
+        """The models that `fit` would solve, to print or to study."""
+        twin = clone(self)
+        return list(twin._models(twin._dataset(X, y, sample_weight)))
+
+    def _models(self, sample: Dataset) -> Iterator[Model]:
+        raise NotImplementedError
+
     def _rows(self, X: Matrix) -> Matrix:
         check_is_fitted(self, "rule_")
+        if self._objects:
+            return self._objects.against(X, self.support_)
         return validate_data(self, X, reset=False, **_INPUT)
 
     def _dataset(
         self, X: Matrix, y: ArrayLike | None, weights: ArrayLike | None = None, *, reset: bool = True
     ) -> Dataset:
+        if self._takes_objects:
+            self._objects = Objects.of(X, self.kernel)
+            X = self._objects.gram() if self._objects else X
         names, labels = getattr(X, "columns", None), None
         if is_outlier_detector(self):
             X = validate_data(self, X, reset=reset, **_INPUT)
@@ -91,18 +121,35 @@ class Estimator(BaseEstimator):
     def _kernel(self) -> Kernel | None:
         """The kernel of an estimator that has `SVC`'s four parameters for it, or None for the linear one."""
         kernel = kernel_of(self.kernel, self.gamma, self.degree, self.coef0)
-        if kernel and (
-            getattr(self, "penalty", None) not in (None, Ridge()) or getattr(self, "constraints", None)
-        ):
+        if kernel and (self._penalty() != Ridge() or getattr(self, "constraints", None)):
             raise ValueError("a penalty or constraints act on coefficients, so they need kernel='linear'")
         if not isinstance(self.kernel, str) and (self.gamma, self.degree, self.coef0) != ("scale", 3, 0):
             raise ValueError("gamma, degree and coef0 go with a kernel's name; a kernel term holds its own")
-        return kernel
+        return Precomputed() if self._objects else kernel
+
+    def _penalty(self) -> Penalty:
+        return term_of(getattr(self, "penalty", None), _PENALTIES, "penalty")
+
+    def _limits(self) -> dict[str, Any]:
+        """`SVC`'s `max_iter` and `cache_size`, as a solve takes them."""
+        most, cache = getattr(self, "max_iter", -1), getattr(self, "cache_size", CACHE_MB)
+        return {
+            "max_iter": np.inf if most in (-1, None) else whole(most, "max_iter"),
+            "cache_mb": positive(cache, "cache_size"),
+        }
+
+    def _solver(self) -> Callable[..., Any]:
+        """`solve(model, start=...)` under the estimator's settings."""
+        return partial(solved, solver=self.solver, tol=self.tol, time_limit=self.time_limit, **self._limits())
+
+    def _is_unlimited(self) -> bool:
+        """Whether any method may do the work, in as many steps as it takes."""
+        return self.solver == "auto" and self.time_limit is None and self._limits()["max_iter"] == np.inf
 
     def _family_of(self, data: Dataset, scheme: Scheme, build: Callable[..., Convex], loss: Loss) -> Family:
         """Its models at any C, for a search. A loss that does not suit is left for the model to refuse."""
-        is_open = self.solver == "auto" and self.time_limit is None and self.fit_intercept
-        is_open = is_open and self.penalty in (None, Ridge()) and self.constraints is None
+        is_open = self._is_unlimited() and self.fit_intercept
+        is_open = is_open and self._penalty() == Ridge() and self.constraints is None
         swept = None
         if (
             is_open
@@ -110,7 +157,7 @@ class Estimator(BaseEstimator):
             and isinstance(loss, ResidualLoss) == (scheme == "regression")
         ):
             (swept := loss).require_consistent()
-        return Family(data, scheme, build, swept, self.solver, self.tol, self.time_limit)
+        return Family(data, scheme, build, swept, self._solver())
 
     def _solve_all(
         self,
@@ -140,6 +187,11 @@ class Estimator(BaseEstimator):
         named = {name: found[name] for name in problems}
         solutions = list(named.values())
         for name, solution in named.items():
+            if getattr(self, "verbose", False):
+                steps = (
+                    f"{solution.iterations} iterations of {solution.solver} in {sum(solution.seconds):.3f} s"
+                )
+                print(f"{name}: {solution.status} at gap {solution.certificate.error:.1e}, after {steps}")
             if solution.decision is None:
                 raise ValueError(f"there is no answer for {name} ({solution.status}): {solution.reason}")
         if short := {name: s for name, s in named.items() if not self._is_content(s)}:
@@ -256,6 +308,15 @@ def rule_of(classes: Array, decisions: Sequence[Decision]) -> Rule:
         intercepts = np.array([plane.intercept for plane in planes])
         decisions = [Plane(np.column_stack([plane.coef for plane in planes]), intercepts, classes)]
     return Rule(classes, tuple(decisions))
+
+
+def term_of(given: Term | str | None, named: Mapping[str, Term], role: str) -> Term:
+    """A term as it is, or the one that a name stands for. The first that is named is the default."""
+    if not isinstance(given, str):
+        return next(iter(named.values())) if given is None else given
+    if given not in named:
+        raise ValueError(f"the {role} {given!r} is unknown; use {', '.join(map(repr, named))} or a term")
+    return named[given]
 
 
 def kernel_of(

@@ -7,10 +7,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from novikov_opt.data.dataset import Dataset
@@ -18,14 +19,14 @@ from novikov_opt.estimators.automatic import axes_of, default_grid
 from novikov_opt.estimators.base import ClassWeight, KernelLike
 from novikov_opt.estimators.regression import SVMRegressor
 from novikov_opt.estimators.search import Scoring, Search, scorers_of
+from novikov_opt.estimators.support_vectors import Seed
 from novikov_opt.estimators.svm import SVMClassifier
-from novikov_opt.estimators.tasks import Split
 from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.optimality.certificate import Certificate
+from novikov_opt.selection.folds import Split
 from novikov_opt.selection.grids import candidates, central
-from novikov_opt.solvers.methods.tuned import CACHE_MB
 from novikov_opt.solvers.progress import counter
-from novikov_opt.solvers.protocol import Solver
+from novikov_opt.solvers.protocol import CACHE_MB, Solver
 from novikov_opt.terms.losses import Loss
 from novikov_opt.terms.own import Rules
 from novikov_opt.terms.penalties import Penalty
@@ -34,7 +35,7 @@ Splitter: TypeAlias = int | BaseCrossValidator | Iterable[Split] | None
 Metrics: TypeAlias = Scoring | Sequence[str] | Mapping[str, Scoring]
 
 _DIGITS = 12  # means that agree in these decimals differ only by rounding, and share a rank
-_OF_THE_SEARCH = {"Cs", "gammas", "cv", "scoring", "refit", "cache_size", "progress", "n_jobs"}
+_OF_THE_SEARCH = {"Cs", "gammas", "cv", "scoring", "refit", "progress", "n_jobs"}
 
 
 class _Tuned(BaseEstimator):
@@ -65,7 +66,7 @@ class _Tuned(BaseEstimator):
         with counter(self.progress, "tuning") as count:
             budget = 1e6 * positive(self.cache_size, "cache_size")
             search = Search(
-                estimator,
+                clone(estimator).set_params(kernel="precomputed") if estimator._objects else estimator,
                 data,
                 splits,
                 lambda *held: self._rate(data, *held),
@@ -232,6 +233,8 @@ class SVMClassifierCV(ClassifierMixin, _Tuned):
         multi_class: str = "auto",
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
+        probability: bool = False,
+        random_state: Seed = None,
         solver: str | Solver = "auto",
         tol: float = 1e-6,
         time_limit: float | None = None,
@@ -244,6 +247,7 @@ class SVMClassifierCV(ClassifierMixin, _Tuned):
         self.loss, self.penalty, self.constraints = loss, penalty, constraints
         self.fit_intercept, self.positions, self.multi_class = fit_intercept, positions, multi_class
         self.decision_function_shape, self.break_ties = decision_function_shape, break_ties
+        self.probability, self.random_state = probability, random_state
         self.solver, self.tol, self.time_limit = solver, tol, time_limit
         self.cache_size, self.progress, self.n_jobs = cache_size, progress, n_jobs
 
@@ -255,6 +259,11 @@ class SVMClassifierCV(ClassifierMixin, _Tuned):
     def decision_function(self, X: Matrix) -> Array:
         """By the final fit."""
         return self._best().decision_function(X)
+
+    @available_if(lambda self: hasattr(self._estimator(), "predict_proba"))
+    def predict_proba(self, X: Matrix) -> Array:
+        """By the final fit, with `probability=True` or under the logistic loss."""
+        return self._best().predict_proba(X)
 
 
 class SVMRegressorCV(RegressorMixin, _Tuned):

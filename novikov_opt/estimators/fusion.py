@@ -1,12 +1,11 @@
 """Kernel fusion and ordered feature selection as scikit-learn classifiers."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -57,11 +56,8 @@ class _FusionClassifier(Classifier):
         self.rule_ = rule_for(data, solutions)
         return self
 
-    def models(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> list[Fusion]:
-        """The models that `fit` would solve, to print or to study with `band_stability`."""
-        twin = clone(self)
-        sample = twin._dataset(X, y, sample_weight)
-        return list(map(twin._builder(sample), against_the_rest(twin._weighted(sample)).values()))
+    def _models(self, sample: Dataset) -> Iterator[Fusion]:
+        return map(self._builder(sample), against_the_rest(self._weighted(sample)).values())
 
 
 class KernelFusionClassifier(_FusionClassifier):

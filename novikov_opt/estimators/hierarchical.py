@@ -76,7 +76,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         self.hierarchies_ = [
             tree if k in labels else replace(tree, scores=2 * tree.scores) for k, tree in enumerate(trees)
         ]
-        self.classes_ = classes
+        self.classes_, self.rule_ = classes, Rule(classes, tuple(self.hierarchies_))
         return self
 
     def _limits(self) -> dict[str, float]:
@@ -91,12 +91,12 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Matrix) -> Array:
         """How deep each row lies in each class's region, negative outside it. Two classes give one score."""
         rows = self._rows(X)
-        return Rule(self.classes_, tuple(self.hierarchies_)).decision_function(rows)
+        return self.rule_.decision_function(rows)
 
     def predict(self, X: Matrix) -> Array:
         """The label of each row."""
         rows = self._rows(X)
-        return Rule(self.classes_, tuple(self.hierarchies_)).predict(rows)
+        return self.rule_.predict(rows)
 
     def _rows(self, X: Matrix) -> Matrix:
         check_is_fitted(self)

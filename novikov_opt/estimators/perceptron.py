@@ -1,5 +1,6 @@
 """The perceptron as a scikit-learn classifier."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Literal, Self
@@ -61,21 +62,28 @@ class PerceptronClassifier(Classifier):
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Show the rows until a pass needs no correction, or the passes run out."""
         data = self._weighted(self._dataset(X, y))
-        kernel, auto = kernel_of(self.kernel), self.answer == "auto"
-        kernel = kernel and kernel.fitted(data)
+        kernel, auto = self._fitted_kernel(data), self.answer == "auto"
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         answer = "averaged" if self.answer == "auto" else self.answer
         solver = Perceptron(self.order, self.budget, answer, self.passes, seed)
-        models = {
-            name: Separation(part, kernel, self.fit_intercept)
-            for name, part in against_the_rest(data).items()
-        }
-        solutions = self._solve_all(partial(_solve, solver, auto, self.time_limit), models)
+        solutions = self._solve_all(partial(_solve, solver, auto, self.time_limit), self._named(data, kernel))
         self.rule_ = rule_for(data, solutions)
         self._stream: PerceptronStream | None = None
         if not (kernel and kernel.precomputed):
             self._stream = _Resumed(data, kernel, self.fit_intercept, [s.details["state"] for s in solutions])
         return self
+
+    def _fitted_kernel(self, data: Dataset) -> Kernel | None:
+        return (kernel := kernel_of(self.kernel)) and kernel.fitted(data)
+
+    def _named(self, data: Dataset, kernel: Kernel | None) -> dict[str, Separation]:
+        return {
+            name: Separation(part, kernel, self.fit_intercept)
+            for name, part in against_the_rest(data).items()
+        }
+
+    def _models(self, sample: Dataset) -> Iterator[Separation]:
+        return iter(self._named(sample, self._fitted_kernel(sample)).values())
 
     def partial_fit(self, X: Matrix, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Show these rows once, in order, going on from any earlier `fit` or `partial_fit`.

@@ -1,4 +1,4 @@
-"""Fitting an estimator or a pipeline on a `Dataset`, whose weights and positions go to each step that takes them."""
+"""Fitting an estimator or a pipeline on a sample, whose weights and positions go to each step that takes them."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,12 +6,14 @@ from contextlib import suppress
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.sample import Sample
 from novikov_opt.estimators.base import Estimator
 from novikov_opt.numerics.arrays import Array, as_matrix, stacked
 
@@ -50,7 +52,7 @@ def parts(estimator: BaseEstimator) -> tuple[Pipeline | None, BaseEstimator]:
     return earlier_steps(estimator), estimator[-1]
 
 
-def transformed(front: Pipeline, data: Dataset, train: Array, test: Array) -> Dataset:
+def transformed(front: Pipeline, data: Sample, train: Array, test: Array) -> Dataset:
     """The training rows and then the test rows, through steps that are fitted on the training rows alone."""
     front, rows, own = clone(front), np.append(train, test), data.take(train)
     keeps_columns = _give_positions(steps := _steps(front), own)
@@ -61,7 +63,7 @@ def transformed(front: Pipeline, data: Dataset, train: Array, test: Array) -> Da
         parts = [
             front.fit_transform(own.X, own.y, **{f"{name}sample_weight": own.weights for name in weighed})
         ]
-    parts += [front.transform(data.X[test])] if len(test) else []
+    parts += [front.transform(data.rows(test))] if len(test) else []
     X, names = stacked([as_matrix(part) for part in parts]), getattr(parts[0], "columns", None)
     return Dataset(
         X,
@@ -72,18 +74,34 @@ def transformed(front: Pipeline, data: Dataset, train: Array, test: Array) -> Da
     )
 
 
-def _give_positions(steps: Mapping[str, BaseEstimator], data: Dataset) -> bool:
+def as_last_step_sees(estimator: BaseEstimator, data: Sample) -> Dataset:
+    """All the rows, through the steps before its `last_step`, which are fitted on them."""
+    if (front := earlier_steps(estimator)) is not None:
+        return transformed(front, data, np.arange(len(data)), np.empty(0, int))
+    return numbers_of(data)
+
+
+def numbers_of(data: Sample) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise TypeError(
+            "Records need a pipeline whose first step turns them into numbers, such as table_encoder()"
+        )
+    return data
+
+
+def _give_positions(steps: Mapping[str, BaseEstimator], data: Sample) -> bool:
     """To each step that has none and sees the data's own columns. Say whether the last one leaves them as they are."""
     for step in steps.values():
         if getattr(step, "positions", ...) is None:
             step.positions = data.positions
-        if not isinstance(step, OneToOneFeatureMixin):
+        only_fills = isinstance(step, SimpleImputer) and step.keep_empty_features and not step.add_indicator
+        if not (only_fills or isinstance(step, OneToOneFeatureMixin)):
             return False
     return True
 
 
 def fitted(
-    estimator: BaseEstimator, data: Dataset, parameters: Mapping[str, object] | None = None
+    estimator: BaseEstimator, data: Sample, parameters: Mapping[str, object] | None = None
 ) -> BaseEstimator:
     """A clone fitted on the data, with its weights and positions given to each step that takes them."""
     estimator = clone(clone(estimator).set_params(**parameters or {}))  # a parameter may itself be a step

@@ -1,6 +1,6 @@
 """Regression and novelty detection as scikit-learn estimators. Each solves one model of one function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
 
@@ -17,20 +17,21 @@ from novikov_opt.models.regression import NO_CLASSES, Regression
 from novikov_opt.models.solution import FunctionSolution
 from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.selection.family import Family
-from novikov_opt.solvers.protocol import Solver
-from novikov_opt.solvers.registry import solved
+from novikov_opt.solvers.protocol import CACHE_MB, Solver
 from novikov_opt.terms.losses import EpsilonInsensitive, Loss
 from novikov_opt.terms.own import Rules
-from novikov_opt.terms.penalties import Penalty, Ridge
+from novikov_opt.terms.penalties import Penalty
 
 
 class _OneFunction(Estimator):
+    _takes_objects = True
+
     def _keep(self, model: Convex, name: str, classes: Array) -> Self:
         """Solve the model, and keep its function in LIBSVM's layout."""
 
         def work(model: Convex, earlier: FunctionSolution | None) -> FunctionSolution:
             start = start_from(earlier, coef=model.space.size, multipliers=len(model.data))
-            return solved(model, self.solver, self.tol, self.time_limit, start)
+            return self._solver()(model, start=start)
 
         (solution,), data, kernel = self._solve_all(work, {name: model}), model.data, model.kernel
         assert solution.decision is not None
@@ -68,6 +69,9 @@ class SVMRegressor(RegressorMixin, _OneFunction):
         solver: A solver's name, or a solver.
         tol: The relative gap to reach.
         time_limit: Seconds.
+        max_iter: The most iterations of the solver on one model, or −1 for no limit.
+        cache_size: The most megabytes for kernel values.
+        verbose: Whether to print a line for each model that is solved.
         warm_start: Whether `fit` starts from the last solution.
     """
 
@@ -88,17 +92,25 @@ class SVMRegressor(RegressorMixin, _OneFunction):
         solver: str | Solver = "auto",
         tol: float = 1e-6,
         time_limit: float | None = None,
+        max_iter: int = -1,
+        cache_size: float = CACHE_MB,
+        verbose: bool | int = False,
         warm_start: bool = False,
     ) -> None:
         self.C, self.epsilon, self.loss, self.penalty = C, epsilon, loss, penalty
         self.kernel, self.degree, self.gamma, self.coef0 = kernel, degree, gamma, coef0
         self.constraints, self.fit_intercept, self.positions = constraints, fit_intercept, positions
+        self.max_iter, self.cache_size, self.verbose = max_iter, cache_size, verbose
         self.solver, self.tol, self.time_limit, self.warm_start = solver, tol, time_limit, warm_start
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the model. A weight of 2 means the same as the row given twice."""
-        model = self._builder()(self._dataset(X, y, sample_weight), kernel=self._kernel())
-        return self._keep(model, "the regression", NO_CLASSES)
+        return self._keep(
+            next(self._models(self._dataset(X, y, sample_weight))), "the regression", NO_CLASSES
+        )
+
+    def _models(self, sample: Dataset) -> Iterator[Regression]:
+        yield self._builder()(sample, kernel=self._kernel())
 
     def _loss(self) -> Loss:
         if self.loss is not None and self.epsilon != 0.1:
@@ -108,12 +120,11 @@ class SVMRegressor(RegressorMixin, _OneFunction):
         return EpsilonInsensitive(self.epsilon) if self.loss is None else self.loss
 
     def _builder(self) -> Callable[..., Regression]:
-        penalty = Ridge() if self.penalty is None else self.penalty
         return partial(
             Regression,
             C=self.C,
             loss=self._loss(),
-            penalty=penalty,
+            penalty=self._penalty(),
             intercept=self.fit_intercept,
             constraints=self.constraints,
         )
@@ -140,6 +151,9 @@ class OneClassDetector(OutlierMixin, _OneFunction):
         solver: A solver's name, or a solver.
         tol: The relative gap to reach.
         time_limit: Seconds.
+        max_iter: The most iterations of the solver on one model, or −1 for no limit.
+        cache_size: The most megabytes for kernel values.
+        verbose: Whether to print a line for each model that is solved.
         warm_start: Whether `fit` starts from the last solution.
     """
 
@@ -154,16 +168,22 @@ class OneClassDetector(OutlierMixin, _OneFunction):
         solver: str | Solver = "auto",
         tol: float = 1e-6,
         time_limit: float | None = None,
+        max_iter: int = -1,
+        cache_size: float = CACHE_MB,
+        verbose: bool | int = False,
         warm_start: bool = False,
     ) -> None:
         self.nu, self.kernel, self.degree, self.gamma, self.coef0 = nu, kernel, degree, gamma, coef0
+        self.max_iter, self.cache_size, self.verbose = max_iter, cache_size, verbose
         self.solver, self.tol, self.time_limit, self.warm_start = solver, tol, time_limit, warm_start
 
     def fit(self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the model. Any `y` is ignored."""
-        kernel = self._kernel()
-        model = OneClassSVM(self._dataset(X, None, sample_weight), self.nu, kernel)
+        model = next(self._models(self._dataset(X, None, sample_weight)))
         return self._keep(model, "the one-class SVM", INSIDE_AND_OUTSIDE)
+
+    def _models(self, sample: Dataset) -> Iterator[OneClassSVM]:
+        yield OneClassSVM(sample, self.nu, self._kernel())
 
     @property
     def offset_(self) -> Array:

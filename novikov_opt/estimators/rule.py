@@ -1,7 +1,7 @@
 """From two-class scores to one of many labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,7 @@ from scipy import sparse
 from novikov_opt.decisions.base import Decision
 from novikov_opt.decisions.expansion import Expansion, expand
 from novikov_opt.decisions.plane import Plane
+from novikov_opt.estimators.probabilities import Sigmoids
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, checked_matrix, compact
 from novikov_opt.numerics.caching import cached_property
@@ -42,6 +43,13 @@ class PairExpansions:
         return scores.T
 
 
+class AsGiven(Decision):
+    """Its rows are the scores."""
+
+    def decision_function(self, X: Matrix) -> Array:
+        return X
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """A whole classifier's decision. Each of its `decisions` gives one or more columns of scores.
@@ -49,13 +57,14 @@ class Rule:
     Two classes have one column, positive for the last. More have a column for each class against the rest,
     or if `voting`, one for each pair, positive for its first class. A tied vote goes to the first class, or
     with `break_ties` to the one with the greatest sum of scores. A regression has no classes, and its one column
-    is the prediction.
+    is the prediction. With `sigmoids`, the columns also give probabilities.
     """
 
     classes: Array
     decisions: tuple[Decision | PairExpansions, ...]
     voting: bool = False
     break_ties: bool = False
+    sigmoids: Sigmoids | None = None
 
     @property
     def intercepts(self) -> Array:
@@ -76,6 +85,19 @@ class Rule:
         if not len(self.classes):
             return self.decision_function(X)
         return self.classes[self._in_blocks(self._winners, X)]
+
+    def predict_proba(self, X: Matrix) -> Array:
+        """The probability of each class, in a column of its own."""
+        if (sigmoids := self.sigmoids) is None:
+            raise ValueError(
+                "this classifier has no probabilities; fit it with probability=True or --probability"
+            )
+        count = len(self.classes)
+        return self._in_blocks(lambda rows: sigmoids.probabilities(self._scores(rows), count, self.voting), X)
+
+    def on_scores(self) -> "Rule":
+        """The same rule, for rows that are its columns of scores already."""
+        return replace(self, decisions=(AsGiven(),))
 
     def _in_blocks(self, work: Callable[[Matrix], Array], X: Matrix) -> Array:
         """`work(X)`, on as many rows at a time as have `_SCORES_AT_ONCE` scores."""

@@ -12,13 +12,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.parallel import Parallel, delayed  # joblib's, with the caller's warning filters
 
-from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
-from novikov_opt.estimators.tasks import Found, Held, Scorers, Split, Task, has_family
+from novikov_opt.estimators.tasks import Found, Held, Scorers, Task, has_family, needs_probabilities
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.machine import concurrently, tied_workers
+from novikov_opt.selection.folds import Split
 from novikov_opt.selection.grids import MOST_GROWTHS, Axis, Parameters, candidates, grouped, grown, key_of
-from novikov_opt.solvers.methods.tuned import CACHE_MB
+from novikov_opt.solvers.protocol import CACHE_MB
 
 Progress: TypeAlias = Callable[[int, int], None]
 Scoring: TypeAlias = str | Callable[..., float] | None
@@ -27,9 +28,12 @@ Scoring: TypeAlias = str | Callable[..., float] | None
 def scorers_of(estimator: BaseEstimator, scoring: Scoring | Sequence[str] | Mapping[str, Scoring]) -> Scorers:
     """By name. A single one is called "score", as in `GridSearchCV`, and None gives none."""
     if scoring is None or isinstance(scoring, str) or callable(scoring):
-        return {} if scoring is None else {"score": check_scoring(estimator, scoring)}
+        scoring = {} if scoring is None else {"score": scoring}
     named = scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
-    return {name: check_scoring(estimator, own) for name, own in named.items()}
+    scorers = {name: check_scoring(estimator, own) for name, own in named.items()}
+    if any(map(needs_probabilities, scorers.values())) and not hasattr(estimator, "predict_proba"):
+        raise ValueError("this scoring needs probabilities; ask an SVM for them, or try 'roc_auc'")
+    return scorers
 
 
 @dataclass
@@ -39,16 +43,18 @@ class Search:
     Attributes:
         rate: The score of a split's predictions of these rows, if there are no `scorers`.
         count: Told how many more fits are planned, and how many more are done.
+        keeps_columns: Whether each result keeps its rule and the scores of its two-class problems.
     """
 
     estimator: BaseEstimator
-    data: Dataset
+    data: Sample
     splits: Sequence[Split]
     rate: Callable[[Array, Array], float]
     scorers: Scorers = field(default_factory=dict)
     n_jobs: int | None = None
     count: Callable[[int, int], None] = lambda planned, done: None
     budget: float = 1e6 * CACHE_MB
+    keeps_columns: bool = False
     found: dict[tuple[object, ...], list[Held | None]] = field(default_factory=dict)
     axes: Mapping[str, Axis] = field(default_factory=dict)
 
@@ -121,7 +127,17 @@ class Search:
             is_shared = front is None and has_family(last, self.scorers)
             for settings in grouped(own, lambda name: name != "C") if is_shared and is_spread else [own]:
                 for some in [splits] if is_shared else [{k: split} for k, split in splits.items()]:
-                    yield Task(front, last, self.data, some, settings, self.scorers, self.budget, narrowest)
+                    yield Task(
+                        front,
+                        last,
+                        self.data,
+                        some,
+                        settings,
+                        self.scorers,
+                        self.budget,
+                        narrowest,
+                        self.keeps_columns,
+                    )
 
 
 def _finished(task: Task) -> list[Found]:

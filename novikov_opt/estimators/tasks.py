@@ -5,7 +5,7 @@ the kernels come from one `Gram`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
@@ -16,19 +16,22 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import get_tags
 
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.decisions.base import Decision
+from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
+from novikov_opt.estimators.probabilities import Sigmoids
 from novikov_opt.estimators.regression import SVMRegressor
-from novikov_opt.estimators.rule import Rule
-from novikov_opt.estimators.svm import NoMarginError, SVMClassifier
+from novikov_opt.estimators.rule import AsGiven, Rule
+from novikov_opt.estimators.support_vectors import NoMarginError
+from novikov_opt.estimators.svm import SVMClassifier
 from novikov_opt.kernels.standard import RBF
 from novikov_opt.numerics.arrays import Array, Matrix, positive
 from novikov_opt.numerics.machine import concurrently
 from novikov_opt.selection.family import Family, Fold
+from novikov_opt.selection.folds import Split
 from novikov_opt.selection.gram import Gram, has_room_for_threads
 from novikov_opt.selection.grids import Parameters, grouped
+from novikov_opt.terms.losses import Logistic
 
-Split: TypeAlias = tuple[Array, Array]  # the training rows and the test rows
 Scorers: TypeAlias = Mapping[str, Callable[..., float]]
 
 
@@ -40,14 +43,23 @@ class Held(NamedTuple):
     scores: Mapping[str, float] = {}
     stopped: int = 0
     seconds: float = 0.0
+    columns: Array | None = None  # the scores of the two-class problems
+    rule: Rule | None = None  # which takes those as its rows
 
 
 Found: TypeAlias = tuple[int, int, Held]  # with the numbers of the candidate and of the split
 
 
+def needs_probabilities(scorer: object) -> bool:
+    return getattr(get_scorer(scorer), "_response_method", None) == "predict_proba"
+
+
 def has_family(last: BaseEstimator, scorers: Scorers) -> bool:
-    """A scorer of the user's own may look at anything in a fitted estimator, so it needs whole fits."""
-    are_plain = all(isinstance(scorer, type(get_scorer("r2"))) for scorer in scorers.values())
+    """A scorer of the user's own may look at anything in a fit, so it needs whole fits. So do probabilities."""
+    are_plain = all(
+        isinstance(scorer, type(get_scorer("r2"))) and not needs_probabilities(scorer)
+        for scorer in scorers.values()
+    )
     return type(last) in (SVMClassifier, SVMRegressor) and are_plain
 
 
@@ -57,12 +69,13 @@ class Task:
 
     front: BaseEstimator | None
     last: BaseEstimator
-    data: Dataset
+    data: Sample
     splits: dict[int, Split]
     settings: dict[int, Parameters]
     scorers: Scorers
     budget: float
     narrowest: float  # the largest gamma of the whole search, so that every task rounds its distances alike
+    keeps_columns: bool
 
     def results(self) -> Iterator[Found]:
         data, splits = self.data, self.splits
@@ -71,11 +84,11 @@ class Task:
             data = pipelines.transformed(self.front, data, train, test)
             splits = {number: (np.arange(len(train)), len(train) + np.arange(len(test)))}
         if getattr(self.last, "positions", None) is not None:
-            data = data.replace(positions=self.last.positions)
+            data = pipelines.numbers_of(data).replace(positions=self.last.positions)
         if not has_family(self.last, self.scorers):
             yield from self._apart(data, self.settings, splits)
             return
-        yield from concurrently(self._jobs(data, splits), self.is_threaded)
+        yield from concurrently(self._jobs(pipelines.numbers_of(data), splits), self.is_threaded)
 
     def _jobs(self, data: Dataset, splits: dict[int, Split]) -> Iterator[Iterator[Found]]:
         """One for each family of settings, and one for the splits that lack a class."""
@@ -92,7 +105,7 @@ class Task:
                 yield self._together(last, family, folds, settings, gram)
 
     def _apart(
-        self, data: Dataset, settings: dict[int, Parameters], splits: dict[int, Split]
+        self, data: Sample, settings: dict[int, Parameters], splits: dict[int, Split]
     ) -> Iterator[Found]:
         for number, split in splits.items():
             yield from ((k, number, self._fitted(data, own, *split)) for k, own in settings.items())
@@ -129,10 +142,12 @@ class Task:
         data, is_classes = family.data, is_classifier(last)
         rule = Rule(
             data.classes if is_classes else np.empty(0),
-            (_AsGiven(),),
+            (AsGiven(),),
             family.problems.are_pairs,
             is_classes and last.break_ties,
         )
+        if isinstance(last._loss(), Logistic):
+            rule = replace(rule, sigmoids=Sigmoids.of_log_odds(len(family.problems.each)))
         found = []
         for k, (scores, stopped) in family.held_out(list(folds.values()), Cs, gram):
             test, columns = folds[numbers[k]].test, scores.reshape(-1, scores.shape[2])
@@ -146,11 +161,12 @@ class Task:
                     predictions[c], decisions[c], rule.classes
                 )
                 held = Held(predictions[c], decisions[c], self._scored(known, data, test), stopped * (c == 0))
+                held = held._replace(columns=scores[c], rule=rule) if self.keeps_columns else held
                 found.append((candidate, numbers[k], held if has_answer[c] else Held(None)))
         seconds = (perf_counter() - began) / len(found)
         yield from ((candidate, number, held._replace(seconds=seconds)) for candidate, number, held in found)
 
-    def _fitted(self, data: Dataset, setting: Parameters, train: Array, test: Array) -> Held:
+    def _fitted(self, data: Sample, setting: Parameters, train: Array, test: Array) -> Held:
         """By a whole fit. Only a fit shows that a ν is too small, so such a candidate loses and the search goes on."""
         began = perf_counter()
         if get_tags(self.last).input_tags.pairwise:  # a precomputed kernel loses the test rows' columns too
@@ -159,33 +175,25 @@ class Task:
             fitted = pipelines.fitted(self.last, data.take(train), setting)
         except NoMarginError:
             return Held(None)
-        X, seconds = data.X[test], perf_counter() - began
+        X, seconds = data.rows(test), perf_counter() - began
         has_all = isinstance(fitted, SVMClassifier) and len(fitted.classes_) == len(data.classes)
-        decisions = fitted.decision_function(X) if has_all else None
-        return Held(
-            fitted.predict(X),
-            decisions,
-            self._scored(fitted, data, test),
-            getattr(fitted, "fit_status_", 0),
-            seconds,
-        )
+        decisions, last = fitted.decision_function(X) if has_all else None, pipelines.last_step(fitted)
+        scores, stopped = self._scored(fitted, data, test), getattr(fitted, "fit_status_", 0)
+        held = Held(fitted.predict(X), decisions, scores, stopped, seconds)
+        if not (self.keeps_columns and hasattr(last, "rule_")):
+            return held
+        rows = X if (front := pipelines.earlier_steps(fitted)) is None else front.transform(X)
+        return held._replace(columns=last.rule_.scores(rows), rule=last.rule_.on_scores())
 
-    def _scored(self, fitted: BaseEstimator, data: Dataset, test: Array) -> dict[str, float]:
+    def _scored(self, fitted: BaseEstimator, data: Sample, test: Array) -> dict[str, float]:
         scores = {}
         for name, scorer in self.scorers.items():
             is_weighed = np.any(data.weights != 1) and "sample_weight" in signature(scorer).parameters
-            X = test[:, None] if isinstance(fitted, _Known) else data.X[test]
+            X = test[:, None] if isinstance(fitted, _Known) else data.rows(test)
             scores[name] = float(
                 scorer(fitted, X, data.y[test], **{"sample_weight": data.weights[test]} if is_weighed else {})
             )
         return scores
-
-
-class _AsGiven(Decision):
-    """Its rows are the scores."""
-
-    def decision_function(self, X: Matrix) -> Array:
-        return X
 
 
 class _Known(BaseEstimator):
@@ -200,9 +208,6 @@ class _Known(BaseEstimator):
 
 
 class _KnownClassifier(ClassifierMixin, _Known):
-    def predict_proba(self, X: Matrix) -> Array:
-        raise ValueError("this scoring needs probabilities, and an SVM gives only scores; try 'roc_auc'")
-
     def decision_function(self, X: Matrix) -> Array:
         return self.decisions
 

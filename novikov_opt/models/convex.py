@@ -161,6 +161,7 @@ class Convex(Composed[F]):
         """The notation, given what is the model's own. In `margin`, {} stands for the function's value."""
         terms, loss = self._penalties, self._built[0].fit.term
         notes = [note, *dict.fromkeys(term.note for _, term in terms if term.note)]
+        notes += ["wⱼ is the weight of row j"] * bool(np.any(self.data.weights != 1))
         notes += [f"f is in the space of the kernel K(x, y) = {self.kernel}"] if self.kernel else []
         notes += [f"ℓ is the loss {loss.name!r}"] if isinstance(loss, CustomLoss) else []
         notes += [f"S requires {shorten(rule, 70, placeholder=' …')}" for rule in self.rules]

@@ -40,8 +40,8 @@ class Batched:
         self.starts, self.last = np.cumsum([0, *self.sizes[:-1]]), dict[int, tuple[float, Array]]()
 
     @staticmethod
-    def suits(data: Dataset, most: int = _MOST) -> bool:
-        scores = len(data) * len(data.classes) ** 2 / 2
+    def suits(data: Dataset, most: int = _MOST, budget: float = np.inf) -> bool:
+        scores, most = len(data) * len(data.classes) ** 2 / 2, int(min(most, (budget / 8) ** 0.5))
         return _FEWEST < len(data) <= most and scores <= _MOST_SCORES and bool(data.weights.all())
 
     def solutions(self, C: float) -> list[SVMSolution | None]:

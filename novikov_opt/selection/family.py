@@ -14,14 +14,13 @@ import numpy as np
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.convex import Convex
+from novikov_opt.models.solution import FunctionSolution
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import in_parallel
 from novikov_opt.selection.gram import MOST_THREADED, Gram
 from novikov_opt.selection.problems import Problem, Problems, Scheme
 from novikov_opt.selection.sweepers import OnKernel, sweeper_for
-from novikov_opt.solvers.protocol import Solver
-from novikov_opt.solvers.registry import solved
 from novikov_opt.terms.piecewise import Piecewise
 
 _FEW_HELD_OUT = 0.02  # folds that hold out no more than this share start from the fit on all the rows
@@ -52,18 +51,14 @@ class Family:
         scheme: How many classes make two-class problems, or "regression".
         build: The model of one such problem.
         loss: Its loss, if that is piecewise and the model has an intercept, so that it can be swept.
-        solver: For the ordinary solves.
-        tol: Their gap.
-        time_limit: Seconds for each.
+        solve: An ordinary solve, as `solve(model, start=...)`.
     """
 
     data: Dataset
     scheme: Scheme
     build: Callable[..., Convex]
     loss: Piecewise | None
-    solver: str | Solver
-    tol: float
-    time_limit: float | None
+    solve: Callable[..., FunctionSolution]
 
     @cached_property
     def problems(self) -> Problems:
@@ -124,9 +119,7 @@ class Family:
             X, test, about = X[:, rows], test[:, rows], {}
         own = Dataset(X, labels, fold.weights[rows], **about)
         for c in np.flatnonzero(np.isnan(scores[:, 0])):
-            last = solved(
-                self.build(own, C=Cs[c], kernel=fold.kernel), self.solver, self.tol, self.time_limit, last
-            )
+            last = self.solve(self.build(own, C=Cs[c], kernel=fold.kernel), start=last)
             if last.decision is not None:  # a hard margin may be infeasible, and its scores then stay NaN
                 scores[c] = last.decision.decision_function(test)
             stopped += not last.status.settled

@@ -28,6 +28,7 @@ _SHARE_PER_CHECK = 0.02  # and at least this share of all that it has worked
 _OVERTIME = 0.3  # seconds past the deadline or Ctrl-C, after which a piece of work is dropped
 _LAST_CHECK = 1 / 6  # the share of the time limit by which the last check may run over too
 _LATE = "the time limit was reached"
+_SPENT = "the iteration limit was reached"
 _VERDICTS = {
     Status.OPTIMAL: "the gap is within the tolerance",
     Status.STATIONARY: "neither block can improve on its own",
@@ -98,7 +99,7 @@ class Run(Generic[S]):
                     self._name_route(name, known)
                 self._catch_up()
             late = reason == _LATE or perf_counter() > self.context.deadline
-            if late or self._is_done(self.best.certificate):
+            if late or reason == _SPENT or self._is_done(self.best.certificate):
                 break
         explained = "; ".join(
             filter(None, [reason, None if self._is_done(self.best.certificate) else self.model.obstacle()])
@@ -130,6 +131,8 @@ class Run(Generic[S]):
                     break
                 if self._is_late():
                     return _LATE
+                if self.iterations >= self.context.max_iter:
+                    return _SPENT
                 if self.idle >= self.solver.patience:
                     return "the solver stalled"
         except OutOfTime:

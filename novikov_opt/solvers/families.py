@@ -9,13 +9,12 @@ from novikov_opt.models.composed import primal_of
 from novikov_opt.numerics.arrays import positive, whole
 from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.methods.tuned import (
-    CACHE_MB,
     Job,
     by_coordinates,
     by_proximal_multipliers,
     spares_blas,
 )
-from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.solvers.protocol import CACHE_MB, Context, Solver
 from novikov_opt.solvers.routes import ALL_PASSES, ROUTES, Shape
 
 _TOO_LARGE = f"it needs at most {LARGEST:,} rows or at most that many features"
@@ -99,7 +98,7 @@ class SMO(_Family):
         )
 
     def candidates(self, model: Model, context: Context) -> Iterator[Candidate]:
-        Job.of(model, context).cache_mb = self.cache_mb
+        Job.of(model, context).cache_mb = context.cache_mb if self == SMO() else self.cache_mb
         return super().candidates(model, context)
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import inf
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
@@ -12,6 +13,8 @@ from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.solution import Solution
 
 S = TypeVar("S", bound=Solution)
+
+CACHE_MB = 2000.0
 
 
 class SolverError(ArithmeticError):
@@ -40,6 +43,8 @@ class Context:
         start: A point to start from, if the solver can use one.
         solve: `solve(model, solver="auto", tol=..., start=None)` for nested work, under the same deadline.
         stepping: Whether someone is watching each step, so that small steps are wanted.
+        max_iter: The iterations after which the driver stops.
+        cache_mb: The most megabytes for kernel values.
         interrupted: Whether Ctrl-C has come. In nested work it also brings the deadline forward.
         routes: The names of the routes that have run. A solver with several adds each as it begins it.
         shared: What the routes of one solve keep for each other.
@@ -50,6 +55,8 @@ class Context:
     start: Candidate | None
     solve: Nested
     stepping: bool = False
+    max_iter: float = inf
+    cache_mb: float = CACHE_MB
     interrupted: bool = False
     build_seconds: float = 0.0
     routes: list[str] = field(default_factory=list)

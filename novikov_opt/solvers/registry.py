@@ -23,7 +23,7 @@ from novikov_opt.solvers.driver import Run, borrowed_bound
 from novikov_opt.solvers.methods.cvxpy import CVXPY, installed
 from novikov_opt.solvers.methods.fitted import candidate_of
 from novikov_opt.solvers.progress import Bar, wanted
-from novikov_opt.solvers.protocol import Context, Solver
+from novikov_opt.solvers.protocol import CACHE_MB, Context, Solver
 from novikov_opt.solvers.routes import routes_for
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ def _run(
     deadline: float,
     start: Solution | Candidate | None,
     stepping: bool = False,
+    max_iter: float = inf,
+    cache_mb: float = CACHE_MB,
 ) -> Run[S]:
     if not 0 < positive(tol, "tol") < 1:
         raise ValueError(f"tol is a relative gap, so it must be under 1, not {tol}")
@@ -90,12 +92,13 @@ def _run(
         tol: float = tol,
         start: Solution | Candidate | None = None,
     ) -> T:
-        solution = _run(model, solver, tol, context.deadline, start).finish()
+        solution = _run(model, solver, tol, context.deadline, start, cache_mb=cache_mb).finish()
         if solution.interrupted:  # its best point still goes to the outer solver, which then stops
             context.interrupted, context.deadline = True, perf_counter()
         return solution
 
-    context = Context(tol, deadline, start.point if isinstance(start, Solution) else start, nested, stepping)
+    point = start.point if isinstance(start, Solution) else start
+    context = Context(tol, deadline, point, nested, stepping, max_iter, cache_mb)
     if solver == "auto":
         return Run(model, (route[:2] for route in routes_for(model, context)), context, borrows=False)
     if refusal := (chosen := named(solver)).refusal(model):
@@ -168,9 +171,13 @@ def solved(
     start: Solution | Candidate | None = None,
     *,
     progress: bool | None = False,
+    max_iter: float = inf,
+    cache_mb: float = CACHE_MB,
 ) -> S:
     """A solve that is one of several: it gives no warning, and passes Ctrl-C on so that the next is not begun."""
-    solution = _finished(_run(model, solver, tol, _deadline(time_limit), start), progress)
+    solution = _finished(
+        _run(model, solver, tol, _deadline(time_limit), start, False, max_iter, cache_mb), progress
+    )
     if solution.interrupted:
         raise KeyboardInterrupt
     return solution

@@ -14,10 +14,11 @@ from sklearn.base import BaseEstimator
 
 from novikov_opt.data.writing import atomically
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.storage.codec import decode, encode
+from novikov_opt.storage.codec import decode, encode, needs_version_3
 from novikov_opt.storage.saved import SavedClassifier
+from novikov_opt.storage.tables import sample_row
 
-FORMAT, VERSION, DOCUMENT = "novikov-opt classifier", 2, "classifier.json"
+FORMAT, VERSION, DOCUMENT = "novikov-opt classifier", 3, "classifier.json"
 
 
 def save_classifier(
@@ -32,7 +33,8 @@ def save_classifier(
     The file appears whole or not at all, and holds no code.
 
     Args:
-        classifier: One of `novikov_opt.estimators`, a `Pipeline` that ends in one, or a search over either.
+        classifier: One of `novikov_opt.estimators`, or any `Pipeline`, search or `CalibratedClassifierCV`
+            around one.
         path: Where to write it.
         feature_names: One name a column, where it was not fitted on a data frame.
         notes: Numbers, text, lists and dicts to keep with it.
@@ -45,7 +47,7 @@ def save_classifier(
     arrays: list[Array] = []
     tree = encode(saved if notes is None else replace(saved, notes=notes), arrays)
     # The oldest version that can hold it, so that older releases open what they can.
-    version = 1 if len(saved.classes) else 2
+    version = 3 if needs_version_3(tree) else 1 if len(saved.classes) else 2
     document = json.dumps({"format": FORMAT, "version": version, "classifier": tree}, indent=1)
     with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), document)  # with no date, equal fits give equal files
@@ -76,7 +78,11 @@ def load_classifier(path: str | PathLike[str]) -> SavedClassifier:
             )
             if not isinstance(saved, SavedClassifier):
                 raise ValueError("it holds no classifier")
-            scores = saved.decision_function(sparse.csr_array((1, saved.columns)))
+            row = sparse.csr_array((1, saved.columns))
+            row = sample_row(saved.first_steps, saved.columns) if saved.takes_cells else row
+            scores = saved.decision_function(row)
+            if saved.has_probabilities:
+                saved.predict_proba(row)
             if (
                 scores.size != (1 if len(saved.classes) in (0, 2) else len(saved.classes))
                 or np.isnan(scores).any()

@@ -10,11 +10,12 @@ from scipy import sparse
 from novikov_opt.decisions.expansion import Expansion
 from novikov_opt.decisions.hierarchy import Hierarchy
 from novikov_opt.decisions.plane import Plane
+from novikov_opt.estimators.probabilities import Sigmoids
 from novikov_opt.estimators.rule import PairExpansions, Rule
 from novikov_opt.kernels import algebra, standard
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.certificate import Certificate, Status
-from novikov_opt.storage import steps
+from novikov_opt.storage import calibrated, steps, tables
 from novikov_opt.storage.saved import SavedClassifier
 
 # These names, and the names of their fields, are the format: a change to either needs a new version.
@@ -43,6 +44,17 @@ RECORDS: dict[str, type] = {
     "scaled": algebra.ScaledKernel,
     "on_columns": algebra.OnColumns,
 }
+_FROM_VERSION_3: dict[str, type] = {
+    "fill": tables.Fill,
+    "respell": tables.Respell,
+    "lookup": tables.Lookup,
+    "branches": tables.Branches,
+    "sigmoids": Sigmoids,
+    "isotonic": calibrated.Isotonic,
+    "temperature": calibrated.Temperature,
+    "calibrated": calibrated.Calibrated,
+}
+RECORDS |= _FROM_VERSION_3
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 
 
@@ -71,13 +83,23 @@ def encode(value: object, arrays: list[Array]) -> object:
         rows = sparse.csr_array(value)
         return record("sparse", shape=rows.shape, data=rows.data, indices=rows.indices, indptr=rows.indptr)
     if is_dataclass(value) and type(value) in _NAMES:
-        return record(_NAMES[type(value)], **{part.name: getattr(value, part.name) for part in fields(value)})
+        parts = {part.name: getattr(value, part.name) for part in fields(value)}
+        if isinstance(value, Rule) and value.sigmoids is None:  # an older version holds such a rule
+            del parts["sigmoids"]
+        return record(_NAMES[type(value)], **parts)
     if isinstance(value, algebra.Kernel):
         raise ValueError(
             f"the kernel {value} is your own code, and a saved classifier holds none; "
             "use the package's kernels, or a precomputed one"
         )
     raise ValueError(f"a {type(value).__name__} cannot be saved: only numbers, text, lists and dicts can")
+
+
+def needs_version_3(node: object) -> bool:
+    """Whether what `encode` gave has a record that came with that version."""
+    if isinstance(node, dict):
+        return str(node.get("type")) in _FROM_VERSION_3 or needs_version_3([*node.values()])
+    return isinstance(node, list) and any(map(needs_version_3, node))
 
 
 def decode(node: object, array: Callable[[int], Array]) -> object:

@@ -24,8 +24,9 @@ from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import as_model, available, named
 from novikov_opt.solvers.routes import ROUTES
 from novikov_opt.studies.report import layout
-from novikov_opt.studies.report.page import write_report
+from novikov_opt.studies.report.study import write_report
 from novikov_opt.studies.results import Results
+from novikov_opt.studies.tables import as_html, as_text
 from novikov_opt.studies.trials import Row, Trial, run_trials
 from novikov_opt.studies.worker import packed
 
@@ -48,7 +49,7 @@ class Comparison(Results):
 
     def table(self, timings: bool = False) -> str:
         """The tables as text. `timings` adds the times for building, solving and certifying."""
-        return spelt(layout.as_text(layout.sections(self, timings)))
+        return spelt(as_text(layout.sections(self, timings)))
 
     def report(self, path: str | PathLike[str], about: str = "") -> None:
         """Write one self-contained page, which needs Matplotlib. `about` is text to open it with."""
@@ -58,7 +59,7 @@ class Comparison(Results):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return layout.as_html(layout.sections(self))
+        return as_html(layout.sections(self))
 
 
 def compare(

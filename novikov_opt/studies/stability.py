@@ -10,8 +10,8 @@ from novikov_opt.models.bands import Band, FusionSolution
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.numerics.arrays import Array, whole
 from novikov_opt.numerics.machine import tied_workers
+from novikov_opt.selection.folds import units_of
 from novikov_opt.solvers.registry import solved
-from novikov_opt.studies.folds import units_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
+from textwrap import fill
+from typing import NamedTuple
 
 from novikov_opt.data.spelling import spelt
 
+_WIDTH = 100
 _NUMBER = re.compile(r"[-+−>]?([\d.,]+(e[-+]?\d+)?|inf|∞)[%×]?\*?|-?")
 
 
@@ -40,13 +43,56 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(padded, row, widths, numeric)).rstrip() for row in cells)
 
 
-def html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells, numeric = _cells(header, rows)
+def html_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> str:
+    """Without a header, each row is a name and its value."""
+    cells, numeric = _cells(header or ["", ""], rows)
 
     def line(row: list[str], tag: str) -> str:
         sides = ("right" if right else "left" for right in numeric)
         cell = f'<{tag} style="text-align: {{}}">{{}}</{tag}>'.format
         return f"<tr>{''.join(map(cell, sides, map(escape, row)))}</tr>"
 
-    head, body = line(cells[0], "th"), "".join(line(row, "td") for row in cells[1:])
-    return f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    head, body = (
+        f"<thead>{line(cells[0], 'th')}</thead>" if header else "",
+        "".join(line(row, "td") for row in cells[1:]),
+    )
+    return f'<table class="tex2jax_ignore mathjax_ignore">{head}<tbody>{body}</tbody></table>'
+
+
+class Section(NamedTuple):
+    title: str
+    columns: dict[str, list[str]]
+    notes: Sequence[str] = ()
+
+    @property
+    def table(self) -> tuple[list[str], Iterable[Sequence[str]]]:
+        return list(self.columns), zip(*self.columns.values(), strict=True)
+
+
+def as_text(sections: Iterable[Section]) -> str:
+    blocks = []
+    for section in sections:
+        table = _fitted(section) if section.columns else ""
+        notes = (fill(printable(note), _WIDTH, subsequent_indent="  ") for note in section.notes)
+        title = fill(printable(section.title), _WIDTH)
+        blocks += [title, table, "\n".join(notes)]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _fitted(section: Section) -> str:
+    """The table, with the solvers' claims cut to fit the width."""
+    table = text_table(*section.table)
+    if (excess := len(table.split("\n")[1]) - _WIDTH) <= 0 or "claim" not in section.columns:
+        return table
+    room = max(max(map(len, section.columns["claim"])) - excess, 8)
+    claims = [claim if len(claim) <= room else claim[: room - 1] + "…" for claim in section.columns["claim"]]
+    return text_table(*Section("", section.columns | {"claim": claims}).table)
+
+
+def as_html(sections: Iterable[Section]) -> str:
+    parts = []
+    for section in sections:
+        parts += [f"<h4>{escape(printable(section.title))}</h4>"] if section.title else []
+        parts += [html_table(*section.table)] if section.columns else []
+        parts += [f'<p class="note">{escape(printable(note))}</p>' for note in section.notes]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

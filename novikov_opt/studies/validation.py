@@ -1,29 +1,40 @@
 """Tuning, and an estimate of the error from rows that neither the fit nor the tuning saw."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import get_tags
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.sample import Sample
 from novikov_opt.estimators.automatic import Grid, axes_of, default_grid
 from novikov_opt.estimators.pipelines import fitted as fitted
 from novikov_opt.estimators.pipelines import last_step
+from novikov_opt.estimators.probabilities import CALIBRATION_FOLDS, Sigmoids
 from novikov_opt.estimators.search import Progress, Scoring, Search, scorers_of
-from novikov_opt.estimators.svm import NO_MARGIN
-from novikov_opt.estimators.tasks import Held, Split
+from novikov_opt.estimators.support_vectors import NO_MARGIN
+from novikov_opt.estimators.tasks import Held
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.optimality.display import Tabular
+from novikov_opt.selection.folds import Split, covering_splits, deal, splits_of, units_of
 from novikov_opt.selection.grids import Parameters, candidates, central, grouped
-from novikov_opt.studies.folds import deal, error_interval, rms_interval, units_of
+from novikov_opt.studies.intervals import error_interval, rms_interval
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 INNER_FOLDS = 3
+
+
+class Tuning(NamedTuple):
+    """A search's result, under the names of `GridSearchCV`, so that `plot.tuning` takes it."""
+
+    best_params_: Parameters
+    best_index_: int = 0
+    cv_results_: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +53,9 @@ class Validation(Tabular):
         stopped: How many of the fits fell short of their tolerance.
         is_regression: Whether the labels are numbers.
         score: The mean over the folds of the `scoring`, if one was given.
+        scores: Each scored row's `decision_function`, if it is one of our classifiers and every fit saw every class.
+        probabilities: Their probabilities, if it has any.
+        tunings: The whole search of each fold that was scored.
     """
 
     error: float
@@ -55,6 +69,9 @@ class Validation(Tabular):
     stopped: int
     is_regression: bool = False
     score: float | None = None
+    scores: Array | None = None
+    probabilities: Array | None = None
+    tunings: list[Tuning] = field(default_factory=list)
 
     def confusion(self) -> "DataFrame":
         """A data frame of counts, with a row for each true label and a column for each predicted one."""
@@ -73,13 +90,14 @@ class Validation(Tabular):
 
 def validate(
     estimator: BaseEstimator,
-    data: Dataset,
+    data: Sample,
     grid: Grid | None = None,
     *,
     scoring: Scoring = None,
     folds: int = 5,
     inner_folds: int = INNER_FOLDS,
     holdout: bool = False,
+    calibrate: bool = False,
     confidence: float = 0.95,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -89,13 +107,14 @@ def validate(
 
     Args:
         estimator: Any scikit-learn classifier, regressor or `Pipeline`. All of it is fitted anew inside each fold.
-        data: The rows. Their weights and positions go to each step that takes them.
+        data: A `Dataset`, or `Records`. Their weights and positions go to each step that takes them.
         grid: Values to try, by parameter name. They are chosen within each fold's training rows. For an SVM's C
             and gamma, "auto" gives values that follow the data.
         scoring: A scikit-learn scorer or its name, to tune by in place of the error.
         folds: How many folds.
         inner_folds: How many the tuning makes of each fold's training rows.
         holdout: Whether to score the first fold only, which is enough for many rows.
+        calibrate: Whether to give one of our classifiers probabilities, calibrated within each fold.
         confidence: That of the interval.
         seed: For the folds.
         n_jobs: How many folds or widths joblib runs at once. By default an SVM's fits share our own threads.
@@ -105,15 +124,16 @@ def validate(
         raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
     fits = _Fits(estimator, data, scoring, n_jobs, progress)
     fold = deal(data, folds, seed, by_class=not fits.is_regression)
-    splits = _splits(np.arange(len(data)), fold)[: 1 if holdout else None]
-    chosen = [fits.choose(grid or {}, train, inner_folds, seed) for train, _ in splits]
-    found = fits.held_out(chosen, splits)
-    if len(predicted := [held.predictions for held in found if held.predictions is not None]) < len(found):
-        raise ValueError(
-            NO_MARGIN
-            if hasattr(last_step(estimator), "nu")
-            else "there is no answer in some fold, as no plane meets its constraints"
-        )
+    splits = splits_of(np.arange(len(data)), fold)[: 1 if holdout else None]
+    tunings = [fits.choose(grid or {}, train, inner_folds, seed) for train, _ in splits]
+    found = fits.held_out(chosen := [tuning.best_params_ for tuning in tunings], splits)
+    predicted = [held.predictions for held in found if held.predictions is not None]
+    scores, probabilities = [], []
+    for held, parameters, (train, _) in zip(found, chosen, splits, strict=True):
+        if (rule := held.rule) and not fits.is_regression and len(rule.classes) == len(data.classes):
+            rule = replace(rule, sigmoids=fits.sigmoids(parameters, train, seed)) if calibrate else rule
+            scores.append(rule.decision_function(held.columns))
+            probabilities += [rule.predict_proba(held.columns)] if rule.sigmoids else []
     order = np.argsort(rows := np.concatenate([test for _, test in splits]))
     rows, predictions = rows[order], np.concatenate(predicted)[order]
     interval = rms_interval if fits.is_regression else error_interval
@@ -132,12 +152,15 @@ def validate(
         fits.stopped,
         fits.is_regression,
         None if scoring is None else float(np.mean([held.scores["score"] for held in found])),
+        np.concatenate(scores)[order] if len(scores) == len(found) else None,
+        np.concatenate(probabilities)[order] if len(probabilities) == len(found) else None,
+        tunings,
     )
 
 
 def tune(
     estimator: BaseEstimator,
-    data: Dataset,
+    data: Sample,
     grid: Grid | None = None,
     *,
     scoring: Scoring = None,
@@ -151,19 +174,38 @@ def tune(
     That least error flatters, so it is not given: `validate` estimates the true one. The arguments are its.
     With no grid, an SVM gets the one that `SVMClassifierCV` would take.
     """
-    fits = _Fits(estimator, data, scoring, n_jobs, progress)
-    return fits.choose(
-        default_grid(estimator, data) if grid is None else grid, np.arange(len(data)), folds, seed
-    )
+    grid = default_grid(estimator, data) if grid is None else grid
+    return search_grid(estimator, data, grid, scoring, folds, seed, n_jobs, progress).best_params_
 
 
-def training_rows(data: Dataset, folds: int, seed: int, *, nested: bool) -> list[Array]:
+def search_grid(
+    estimator: BaseEstimator,
+    data: Sample,
+    grid: Grid,
+    scoring: Scoring,
+    folds: int,
+    seed: int,
+    n_jobs: int | None,
+    progress: Progress | None,
+) -> Tuning:
+    """`tune`, with every candidate's score."""
+    return _Fits(estimator, data, scoring, n_jobs, progress).choose(grid, np.arange(len(data)), folds, seed)
+
+
+def calibration(
+    estimator: BaseEstimator, data: Sample, parameters: Parameters, seed: int, n_jobs: int | None
+) -> Sigmoids:
+    """The sigmoids of one of our classifiers, from the held-out scores of its whole pipeline."""
+    return _Fits(estimator, data, None, n_jobs, None).sigmoids(parameters, np.arange(len(data)), seed)
+
+
+def training_rows(data: Sample, folds: int, seed: int, *, nested: bool) -> list[Array]:
     """The rows of each fit that `tune` makes of a classifier; if `nested`, of those that `validate` makes too."""
-    parts = [train for train, _ in _splits(np.arange(len(data)), deal(data, folds, seed))]
+    parts = [train for train, _ in splits_of(np.arange(len(data)), deal(data, folds, seed))]
     if not nested:
         return parts
     return parts + [
-        train for rows in parts for train, _ in _splits(rows, deal(data.take(rows), INNER_FOLDS, seed))
+        train for rows in parts for train, _ in splits_of(rows, deal(data.take(rows), INNER_FOLDS, seed))
     ]
 
 
@@ -176,7 +218,7 @@ class _Fits:
     """Runs searches, and counts their fits."""
 
     estimator: BaseEstimator
-    data: Dataset
+    data: Sample
     scoring: Scoring
     n_jobs: int | None
     progress: Progress | None
@@ -185,7 +227,7 @@ class _Fits:
     stopped: int = 0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.data, Dataset):
+        if not isinstance(self.data, Sample):
             raise TypeError(f"the data is a Dataset(X, y), not {type(self.data).__name__}")
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise TypeError("scoring is one scorer or its name; SVMClassifierCV takes several")
@@ -198,10 +240,11 @@ class _Fits:
             predictions - self.data.targets[rows] if self.is_regression else predictions != self.data.y[rows]
         )
 
-    def _search(self, splits: Sequence[Split]) -> Search:
-        prices = _prices(self.estimator, self.data)
+    def _search(self, splits: Sequence[Split], prices: Array | None = None) -> Search:
+        """With `prices`, a candidate's score is minus the price of its errors, and needs no scorer."""
 
         def rate(predictions: Array, test: Array) -> float:
+            assert prices is not None
             return -float(prices[test] @ self.misses(predictions, test) ** 2)
 
         def count(planned: int, done: int) -> None:
@@ -209,42 +252,61 @@ class _Fits:
             if self.progress and done:
                 self.progress(self.done, self.total)
 
-        return Search(self.estimator, self.data, splits, rate, self.scorers, self.n_jobs, count)
+        scorers = self.scorers if prices is None else {}
+        return Search(self.estimator, self.data, splits, rate, scorers, self.n_jobs, count)
 
-    def choose(self, grid: Grid, rows: Array, folds: int, seed: int) -> Parameters:
+    def choose(self, grid: Grid, rows: Array, folds: int, seed: int) -> Tuning:
         """The candidate with the best score in folds of these rows alone."""
         part = self.data if len(rows) == len(self.data) else self.data.take(rows)
         if get_tags(self.estimator).input_tags.pairwise:
             part = Dataset(part.X[:, rows], part.y, part.weights)
         if len(tried := candidates(axes := axes_of(grid, self.estimator, part))) == 1:
-            return tried[0]
-        search = self._search(_splits(rows, deal(part, folds, seed, by_class=not self.is_regression)))
+            return Tuning(tried[0])
+        splits, prices = splits_of(rows, deal(part, folds, seed, by_class=not self.is_regression)), None
+        if self.scoring in (None, "balanced_accuracy"):
+            prices = np.bincount(rows, len(splits) * self._prices(part), len(self.data))
+        search = self._search(splits, prices)
         search.explore(axes)
         self.stopped += _stopped(search)
-        return candidates(search.axes)[central(search.means())]
+        tried, means = candidates(search.axes), search.means()
+        is_accuracy = prices is not None and not self.is_regression
+        results = {"params": tried, "mean_test_score": means.ravel() + is_accuracy}
+        return Tuning(tried[best := central(means)], best, results)
 
-    def held_out(self, chosen: Sequence[Parameters], splits: Sequence[Split]) -> list[Held]:
+    def _prices(self, part: Sample) -> Array:
+        """Each row's share of the error. Tuning by the plain error would undo the classifier's class weights."""
+        given, prices = self.scoring or getattr(last_step(self.estimator), "class_weight", None), part.weights
+        if isinstance(given, dict):
+            prices = prices * np.array([given.get(label, 1) for label in part.classes.tolist()])[part.codes]
+        elif given:
+            prices = prices / np.maximum(np.bincount(part.codes, prices), 1e-300)[part.codes]
+        return prices / prices.sum()
+
+    def held_out(
+        self, chosen: Sequence[Parameters], splits: Sequence[Split], certified: bool = True
+    ) -> list[Held]:
         """Each split under its own parameters. Those with the same share their work."""
         found: dict[int, Held] = {}
         for group in grouped(dict(enumerate(chosen)), lambda name: True):
             search, parameters = self._search([splits[k] for k in group]), next(iter(group.values()))
-            search.budget = 0  # with no room to sweep in, the fits that give the estimate are certified ones
+            search.keeps_columns = True
+            if certified:  # with no room to sweep in, each fit is an ordinary solve
+                search.budget = 0
             search.run([parameters])
             self.stopped += _stopped(search)
             found |= {k: held for k, held in zip(group, search.held(parameters), strict=True) if held}
+        if any(held.predictions is None for held in found.values()):
+            no_plane = "there is no answer in some fold, as no plane meets its constraints"
+            raise ValueError(NO_MARGIN if hasattr(last_step(self.estimator), "nu") else no_plane)
         return [found[k] for k in range(len(splits))]
 
-
-def _prices(estimator: BaseEstimator, data: Dataset) -> Array:
-    """What each row's error costs. Tuning by the plain error would undo the classifier's class weights."""
-    given = getattr(last_step(estimator), "class_weight", None)
-    codes = data.codes
-    if isinstance(given, dict):
-        return data.weights * np.array([given.get(label, 1) for label in data.classes.tolist()])[codes]
-    return (
-        data.weights / np.maximum(np.bincount(codes, data.weights), 1e-300)[codes] if given else data.weights
-    )
-
-
-def _splits(rows: Array, fold: Array) -> list[tuple[Array, Array]]:
-    return [(rows[fold != k], rows[fold == k]) for k in range(fold.max() + 1)]
+    def sigmoids(self, parameters: Parameters, rows: Array, seed: int) -> Sigmoids:
+        """The calibration of a fit on these rows, from folds of them alone."""
+        inner = covering_splits(self.data.take(rows), CALIBRATION_FOLDS, seed)
+        splits = [(rows[train], rows[test]) for train, test in inner]
+        found = self.held_out([parameters] * len(splits), splits, certified=False)
+        scored, rule = np.concatenate([test for _, test in splits]), found[0].rule
+        assert rule is not None
+        columns = np.vstack([held.columns for held in found if held.columns is not None])
+        codes = np.searchsorted(rule.classes, self.data.y[scored])
+        return Sigmoids.fitted(columns, codes, self.data.weights[scored], rule.voting)

@@ -52,6 +52,11 @@ class PenaltySum(Penalty):
     def terms(self) -> tuple[tuple[float, Penalty], ...]:
         return self.parts
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):  # see `L1`
+            return any(term == other for _, term in self.parts)
+        return isinstance(other, PenaltySum) and self.parts == other.parts
+
     def __repr__(self) -> str:
         parts = (f"{term!r}" if weight == 1 else f"{weight:g} * {term!r}" for weight, term in self.parts)
         return " + ".join(parts) or "None"
@@ -202,6 +207,12 @@ class L1(_Weighted, NormPenalty):
 
     def operator(self, data: Dataset) -> Matrix:
         return sparse.eye_array(data.X.shape[1], format="csr")
+
+    def __eq__(self, other: object) -> bool:
+        # `SelectFromModel` keeps every nonzero feature only of an estimator whose penalty equals "l1".
+        if isinstance(other, str):
+            return other == "l1"
+        return isinstance(other, L1) and type(other) is type(self) and self.weights == other.weights
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ class Jobs:
                     test, X=X[:10] + 0.01, y=y[:10]
                 )  # with a test file, the tuning is not validated in turn
                 command = ["fit", train, "--test", test, "--kernel", "rbf", "-o", Path(folder, "tuned.nvk")]
+                command += ["--scale", "none"]  # the peer gets the rows as they are
                 command += [
                     "--try",
                     f"C={','.join(map(str, CS))}",

@@ -43,7 +43,8 @@ def nu(X, y):
 
 
 def fairness(X, y):
-    f, group = no.Function(X, no.RBF()), X[:, X.shape[1] // 4] > np.median(X[:, X.shape[1] // 4])
+    f, trait = no.Function(X, no.RBF()), X[:, X.std(0).argmax()]
+    group = trait > trait.mean()
     fair = cp.abs(cp.mean(f.scores[group]) - cp.mean(f.scores[~group])) <= 0.01
     return cp.Problem(cp.Minimize(f.squared_norm / 2 + cp.sum(cp.pos(1 - cp.multiply(y, f.scores)))), [fair])
 

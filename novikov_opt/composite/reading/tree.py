@@ -104,8 +104,9 @@ class Tree:
             return self._product(node)
         if isinstance(node, Sum):
             groups = groups_of(node.args[0].shape, node.axis)
+            starts = np.arange(len(groups) + 1) * groups.shape[1]
             adder = sparse.csr_array(
-                (np.ones(groups.size), groups.ravel(), np.arange(len(groups) + 1) * groups.shape[1])
+                (np.ones(groups.size), groups.ravel(), starts), (len(groups), groups.size)
             )
             return self.affine(node.args[0]).after(adder.sorted_indices())
         return self._moved(node) if isinstance(node, _MOVERS) else self._probed(node)

@@ -71,6 +71,10 @@ class Source:
     names: Sequence[str] = ()  # of the training's features
     count: int | None = None
     like: Layout = field(default_factory=Layout)
+    encode: bool = False
+    categorical: Column | Iterable[Column] | None = None
+    text: Sequence[int] = ()  # which of the training's features are categories
+    gaps: bool = False
 
     def open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self.content), self.encoding)
@@ -168,11 +172,11 @@ def _tokens(line: str) -> list[str]:
     return [re.sub(r"\\(.)", r"\1", t[1:-1]) if t[0] in "'\"" else t for t in found if t[0] != "%"]
 
 
-def _of_rows(rows: dict[int, list[str]], names: list[str], labelled: bool, weights: Array | None) -> Table:
+def _of_rows(rows: dict[int, list[str]], names: list[str], labelled: bool, **fields: Any) -> Table:
     if odd := [i for i, row in rows.items() if len(row) != len(names)]:
         raise ValueError(f"row {odd[0]} has {len(rows[odd[0]])} values, but there are {len(names)} columns")
     frame = pd.DataFrame(list(rows.values()), list(rows), range(1, len(names) + 1))
-    return _table(frame, names, label=len(names) - 1 if labelled else None, weights=weights)
+    return _table(frame, names, label=len(names) - 1 if labelled else None, **fields)
 
 
 def _arff(source: Source, account: Account) -> Table:
@@ -187,7 +191,8 @@ def _arff(source: Source, account: Account) -> Table:
             weights[place], row[-3:] = float(row[-2]), []
         if stray := [cell for k, cell in enumerate(row) if k in declared and cell not in (*declared[k], "?")]:
             raise ValueError(f"row {i} holds {stray[0]!r}, which its attribute does not declare")
-    return _of_rows(rows, [own[0] for own in attributes], len(attributes) - 1 in declared, weights)
+    names, nominal = [own[0] for own in attributes], frozenset(k + 1 for k in declared)
+    return _of_rows(rows, names, len(names) - 1 in declared, weights=weights, nominal=nominal)
 
 
 def _ts(source: Source, account: Account) -> Table:
@@ -196,7 +201,7 @@ def _ts(source: Source, account: Account) -> Table:
     if first.count(":") > labelled or re.search(r"(?i)@(timestamps\s+true|equallength\s+false)", head):
         raise ValueError("only univariate series of equal length, without time stamps, can be read")
     rows = {i: [cell for cell in row if cell != ":"] for i, row in rows.items()}
-    return _of_rows(rows, [""] * (len(first) - labelled), labelled, None)
+    return _of_rows(rows, [""] * (len(first) - labelled), labelled)
 
 
 def _libsvm(source: Source, account: Account) -> Arrays:

@@ -8,7 +8,8 @@ from statistics import multimode
 
 import numpy as np
 
-from novikov_opt.data.files.table import Account, is_quantity, is_word, listed, number
+from novikov_opt.data.cells import number
+from novikov_opt.data.files.table import Account, is_quantity, is_word, listed
 from novikov_opt.numerics.arrays import Array
 
 Rows = list[list[str]]

@@ -5,16 +5,18 @@ import lzma
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from novikov_opt.data.cells import NO_CATEGORY, as_categories, folded
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.data.files import roles
 from novikov_opt.data.files.formats import Arrays, Source, load
@@ -26,21 +28,36 @@ from novikov_opt.data.files.table import (
     Table,
     find,
     find_all,
-    folded,
     is_word,
     listed,
 )
+from novikov_opt.data.records import Records
 from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 
-_Parts = tuple[Matrix, Array | None, list[str], Array | None]  # X, y, names, groups
 _DAMAGE = (LookupError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+
+class _Parts(NamedTuple):
+    X: Matrix
+    y: Array | None
+    names: list[str]
+    groups: Array | None
+    weights: Array | None = None
+    identifiers: Mapping[str, Array] = {}
+
+
+class _Labels(NamedTuple):
+    """The labels of those samples that have one."""
+
+    y: Array
+    rows: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     """What a file held. `account` gives every decision, one a line; `cautions` repeats the unasked ones."""
 
-    X: Matrix
+    X: Matrix  # a data frame, if there are categories or gaps
     y: Array | None
     feature_names: tuple[str, ...] | None
     groups: Array | None
@@ -48,6 +65,18 @@ class Reading:
     cautions: tuple[str, ...]
     layout: Layout  # give it as `like`, to read another file as this one was read
     weights: Array | None = None
+    identifiers: Mapping[str, Array] = field(default_factory=dict)  # of a file that is read for a classifier
+
+    @property
+    def text_columns(self) -> list[int]:
+        """The features, counted from 0, that are categories."""
+        return [k for k, kind in enumerate(getattr(self.X, "dtypes", ())) if kind.kind == "O"]
+
+    def sample(self) -> Dataset | Records:
+        """The rows with any labels, as `Records` if they have categories or gaps."""
+        if isinstance(self.X, pd.DataFrame):
+            return Records(self.X, self.y, self.weights, groups=self.groups)
+        return Dataset(self.X, self.y, self.weights, feature_names=self.feature_names, groups=self.groups)
 
     def dataset(self) -> Dataset:
         if self.y is None:
@@ -82,6 +111,10 @@ def read_file(
     numeric: bool = False,
     expect: Sequence[str] | int | None = None,
     like: Layout | None = None,
+    encode: bool = False,
+    categorical: Column | Iterable[Column] | None = None,
+    gaps: bool = False,
+    expect_text: Sequence[int] = (),
 ) -> Reading:
     """Read a file, and say how. A column is a name, or a position from 1; −1 is the last.
 
@@ -104,6 +137,10 @@ def read_file(
         numeric: Whether the label is a number to predict, and not a class.
         expect: The training features' names, or their number. `X` gets these columns, in this order.
         like: The training file's `layout`. This file is then read as that one was.
+        encode: Whether columns of categories are features. `X` is then a data frame that has them as text.
+        categorical: Columns to take as categories whatever they hold, given like `features`.
+        gaps: Whether a feature may be missing, as NaN in a data frame, and a row with no label is left out.
+        expect_text: Which of the expected features, counted from 0, are categories.
     """
     names = [] if expect is None or isinstance(expect, int) else list(expect)
     count, account = expect if isinstance(expect, int) else len(names) or None, Account()
@@ -114,23 +151,24 @@ def read_file(
     with _blaming(file := Path(path), account):
         request = format, header, separator, decimal, samples_in_columns, features, groups, need_label
         source = Source(file, load(file), encoding, wanted, label, sheet, *request, names, count, like or {})
+        source = replace(source, encode=encode, categorical=categorical, text=expect_text, gaps=gaps)
         content, given = source.read(account), None
         if labels is not None or labels_sheet is not None:
             with _blaming(other := Path(labels or path), Account()):
                 raw = load(other) if labels else source.content
-                second = Source(other, raw, encoding, wanted, label, labels_sheet)
+                second = Source(other, raw, encoding, wanted, label, labels_sheet, gaps=gaps and need_label)
                 given = _labels_in(second, content, account)
         if isinstance(content, Table):
-            X, y, names, members = _from_table(content, source, given, account)
+            X, y, names, members, weights, identifiers = _from_table(content, source, given, account)
         else:
-            X, y, names, members = _from_arrays(content, source, given, account)
+            X, y, names, members, weights, identifiers = _from_arrays(content, source, given, account)
         if y is not None and "numeric" in account.layout:
             y = y.astype(float)
         if count is not None and X.shape[1] != count:
             raise ValueError(f"there are {X.shape[1]} features, and not {count}; pass label= or features=")
     account.say(f"read: {X.shape[0]} × {X.shape[1]} (samples × features){', no labels' if y is None else ''}")
     told = "\n".join(account.lines), (*account.cautions,), account.layout
-    return Reading(X, y, tuple(names) if any(names) else None, members, *told, content.weights)
+    return Reading(X, y, tuple(names) if any(names) else None, members, *told, weights, identifiers)
 
 
 @contextmanager
@@ -163,29 +201,39 @@ def _chosen(source: Source, names: list[str]) -> list[int] | None:
     return found
 
 
-def _from_table(table: Table, source: Source, y: Array | None, account: Account) -> _Parts:
-    roles.refuse_summary(table, by_word=source.need_label)
-    names, groups, chosen = table.names, None, _chosen(source, table.names)
+def _from_table(whole: Table, source: Source, labels: _Labels | None, account: Account) -> _Parts:
+    roles.refuse_summary(whole, by_word=source.need_label)
+    names, group, chosen = whole.names, None, _chosen(source, whole.names)
     free, account.layout["width"] = list(range(len(names))), len(names)
     # New rows need not say where they came from.
     optional = source.like and any(names) and is_word(str(source.groups)) and source.groups not in names
     if source.groups is not None and not optional:
-        free.remove(column := find(source.groups, names))
-        groups = table.categories(column)
-        account.say(f"groups: {table.title(column)}")
-    reasons = roles.non_features(table, free, account.layout.get("key"))
+        free.remove(group := find(source.groups, names))
+        account.say(f"groups: {whole.title(group)}")
+    named = [] if source.categorical is None else find_all(source.categorical, names)
+    categories = {*named, *(roles.categorical_columns(whole) if source.encode else ())}
+    reasons = roles.non_features(whole, free, account.layout.get("key"), [*categories])
+    reasons = {i: reason for i, reason in reasons.items() if i not in named}
     plain = [i for i in free if i not in reasons]
-    if y is None:
+    if labels is None:
         needed = set(chosen or (plain if len(plain) == source.count else ()))
-        y = _own_labels(table, source, [i for i in free if i not in needed], account)
+        labels = _own_labels(whole, source, [i for i in free if i not in needed], account)
         free = [i for i in free if i not in account.layout.get("label", ())[:1]]
     else:
         taken = LABEL_NAMES | {roles.THRESHOLD.sub("", str(source.label or "")).casefold()} - {""}
         reasons |= {i: "a copy of the label" for i in free if names[i].casefold() in taken}
+    table = whole if labels is None or len(labels.rows) == len(whole.frame) else whole.take(labels.rows)
+    plain = [i for i in free if i not in reasons]
+    if chosen is None and labels and len(plain) != source.count:
+        reasons |= dict.fromkeys(roles.copies(table, plain, [*categories], labels.y), "a copy of the label")
+        reasons |= dict.fromkeys(
+            roles.counters(whole, [i for i in plain if i not in named]), roles.IDENTIFIER
+        )
+    unused = [i for i in free if i not in (chosen or ())]
+    if keys := [(i, names[i]) for i in unused if reasons.get(i) == roles.IDENTIFIER]:
+        account.layout["identifiers"] = keys
     if asked := chosen is not None:
-        reasons = dict.fromkeys(set(free) - set(chosen or ()), "not asked for")
-    elif y is not None and len(plain := [i for i in free if i not in reasons]) != source.count:
-        reasons |= roles.leaks(table, plain, y)
+        reasons = dict.fromkeys(unused, "not asked for")
     for reason in dict.fromkeys(reasons[i] for i in free if i in reasons):
         titles = listed(table.title(i) for i in free if reasons.get(i) == reason)
         account.say(f"left out as {reason}: {titles}", caution=not asked)
@@ -195,10 +243,57 @@ def _from_table(table: Table, source: Source, y: Array | None, account: Account)
         raise ValueError(f"{causes}no column is left as a feature; check separator=, decimal= and features=")
     account.say(f"features: {listed(map(table.title, chosen))}")
     account.layout["features"] = chosen
-    return table.numbers(chosen), y, [names[i] for i in chosen], groups
+    if source.count:  # the training decides
+        categories = {chosen[k] for k in source.text if k < len(chosen)}
+    shown = [i for i in roles.identifiers_like(source.like, table) if i in unused] if source.count else []
+    return _Parts(
+        _features(table, chosen, categories, source, account),
+        None if labels is None else labels.y,
+        [names[i] for i in chosen],
+        None if group is None else table.categories(group),
+        table.weights,
+        {names[i] or f"column {i + 1}": table.typed(i).to_numpy(object, na_value="") for i in shown},
+    )
 
 
-def _own_labels(table: Table, source: Source, spare: list[int], account: Account) -> Array | None:
+def _features(
+    table: Table, chosen: list[int], categories: set[int], source: Source, account: Account
+) -> Matrix:
+    """The chosen columns as a matrix, or as a data frame if they have categories or gaps."""
+    numeric, words = [i for i in chosen if i not in categories], [i for i in chosen if i in categories]
+    X = table.numbers(numeric, source.gaps)
+    gaps = {i: int(count) for i, count in zip(numeric, np.isnan(X).sum(0), strict=True) if count}
+    if gaps:
+        account.say(
+            f"missing numbers: {listed(f'{n} in {table.title(i)}' for i, n in gaps.items())}", caution=True
+        )
+    if not (words or gaps):
+        return X
+    columns: dict[int, object] = dict(zip(numeric, X.T, strict=True))
+    for i in words:
+        if not source.gaps and (missing := table.missing(i)).any():
+            raise ValueError(f"{table.place(int(missing.argmax()), i)} has a missing value")
+        cells, is_declared = (
+            as_categories(table.typed(i).to_numpy(object)),
+            table.frame.columns[i] in table.nominal,
+        )
+        if not source.count:
+            phrases = f"one category of {table.title(i)}", f"two categories of {table.title(i)}"
+            cells = roles.in_one_case(cells, is_declared, phrases, account)
+        columns[i] = pd.Series(cells, dtype=object).mask(cells == NO_CATEGORY)
+    if words:
+        account.say(f"categories: {listed(map(table.title, words))}")
+    frame, names = pd.DataFrame({i: columns[i] for i in chosen}), [table.names[i] for i in chosen]
+    return frame.set_axis(names if any(names) else range(len(chosen)), axis=1)
+
+
+def _labels_of(table: Table, label: Column, why: str, gaps: bool, account: Account) -> _Labels:
+    rows = roles.labelled_rows(table, label, account) if gaps else np.arange(len(table.frame))
+    labelled = table if len(rows) == len(table.frame) else table.take(rows)
+    return _Labels(roles.read_label(labelled, label, why, account), rows)
+
+
+def _own_labels(table: Table, source: Source, spare: list[int], account: Account) -> _Labels | None:
     label, why = source.label, "as asked"
     if label is None and source.like:
         label, why = roles.label_like(source.like, table), "as in training"
@@ -206,7 +301,11 @@ def _own_labels(table: Table, source: Source, spare: list[int], account: Account
         with suppress(*() if source.need_label else [ValueError]):
             label, why = roles.evident_label(table, spare, "numeric" in account.layout)
     try:
-        return None if label is None else roles.read_label(table, label, why, account)
+        return (
+            None
+            if label is None
+            else _labels_of(table, label, why, source.gaps and source.need_label, account)
+        )
     except ValueError as error:  # labels that are only partly filled in must not stop a prediction
         if source.need_label or source.label is not None:
             raise
@@ -214,7 +313,9 @@ def _own_labels(table: Table, source: Source, spare: list[int], account: Account
         return None
 
 
-def _from_arrays(arrays: Arrays, source: Source, y: Array | None, account: Account) -> _Parts:
+def _from_arrays(arrays: Arrays, source: Source, given: _Labels | None, account: Account) -> _Parts:
+    if source.categorical is not None:
+        raise ValueError("categorical= needs a table, and this format holds only numbers")
     X, names, others = arrays.X, arrays.names, dict(arrays.others)
 
     def take(key: Column | None, defaults: set[str], role: str) -> Array | None:
@@ -239,18 +340,20 @@ def _from_arrays(arrays: Arrays, source: Source, y: Array | None, account: Accou
         names = None
     X = checked_matrix(X)
     account.layout["width"], names = X.shape[1], names or [""] * X.shape[1]
-    y = take(source.label, LABEL_NAMES | {"y"}, "label") if y is None else y
+    y = take(source.label, LABEL_NAMES | {"y"}, "label") if given is None else given.y
     groups = take(source.groups, {"groups", "qid"}, "groups")
+    if given and len(given.rows) < X.shape[0]:
+        X, groups = X[given.rows], None if groups is None else groups[given.rows]
     if others:
         account.say(f"left out: {listed(others)}", caution=True)
     if not (chosen := _chosen(source, names) or account.layout.get("features")):
-        return X, y, names, groups
+        return _Parts(X, y, names, groups)
     account.layout["features"] = chosen
     account.say(f"features: columns {listed(i + 1 for i in chosen)}")
-    return X[:, chosen], y, [names[i] for i in chosen], groups
+    return _Parts(X[:, chosen], y, [names[i] for i in chosen], groups)
 
 
-def _labels_in(source: Source, content: Table | Arrays, account: Account) -> Array:
+def _labels_in(source: Source, content: Table | Arrays, account: Account) -> _Labels:
     """The labels in another file: by an identifier that both files have, or else in order."""
     samples, notes = len(content.frame) if isinstance(content, Table) else content.X.shape[0], Account()
     if not isinstance(table := source.read(notes), Table):
@@ -263,7 +366,7 @@ def _labels_in(source: Source, content: Table | Arrays, account: Account) -> Arr
     if isinstance(content, Table) and free[1:] and (link := roles.link(content, table)):
         account.layout["key"], column, rows = link
         notes.say(f"rows: matched by {table.title(column)} with the samples' {content.title(link[0])}")
-        table = replace(table, frame=table.frame.iloc[rows])
+        table = table.take(np.array(rows))
         free.remove(column)
     elif len(table.frame) != samples:
         raise ValueError(f"there are {len(table.frame)} labels for {samples} samples")
@@ -271,7 +374,7 @@ def _labels_in(source: Source, content: Table | Arrays, account: Account) -> Arr
         label, why = roles.evident_label(table, free) if free[1:] else (free[0] + 1, "the only one")
     if "numeric" in account.layout:
         notes.layout["numeric"] = True
-    y = roles.read_label(table, label, why, notes)
+    labels = _labels_of(table, label, why, source.gaps, notes)
     for line in notes.lines:
         account.say(f"{source.path.name}, {line}", caution=line in notes.cautions)
-    return y
+    return labels

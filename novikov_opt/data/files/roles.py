@@ -3,12 +3,14 @@
 import operator
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
+from novikov_opt.data.cells import NO_CATEGORY, folded, number, tidy
 from novikov_opt.data.dataset import positions_in
 from novikov_opt.data.files.layout import LABEL_NAMES
-from novikov_opt.data.files.table import Account, Column, Layout, Table, find, folded, listed, number, tidy
+from novikov_opt.data.files.table import Account, Column, Layout, Table, find, listed
 from novikov_opt.numerics.arrays import Array
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -21,13 +23,34 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.I)
 _MOST_SUMMARIES = 3  # rows at the bottom that are suspected of being no samples
 _ROUNDED_SUM = 1e-3  # the share by which a total may be rounded
 _FEW, _MANY = 8, 30  # values that are hardly ever consecutive by chance, and hardly ever all different
+_MOST_CATEGORIES = 200  # in a column, unless the user names it
+_MOST_UNIQUE = 0.1  # the share of a categorical column's cells whose value occurs only once
+_NAME_WORDS = 3  # text with more words than this is prose
+IDENTIFIER = "an identifier"
 _BANDS, _LEAST_WAVELENGTH = 5, 100  # fewer or smaller whole numbers in names only count the columns
+
+
+def _label_column(table: Table, label: Column) -> tuple[int, re.Match[str] | None]:
+    """Its column, and any threshold."""
+    match = None if label in table.names else THRESHOLD.search(str(label))
+    return find(THRESHOLD.sub("", str(label)) if match else label, table.names), match
+
+
+def labelled_rows(table: Table, label: Column, account: Account) -> Array:
+    """The numbers of the rows that have a label. The others are counted."""
+    if (missing := table.missing(column := _label_column(table, label)[0])).all():
+        raise ValueError(f"{table.title(column)} holds no label")
+    if missing.any():
+        count, places = int(missing.sum()), listed(table.frame.index[missing])
+        account.say(
+            f"left out for want of a label: {count} {table.unit}{'s' * (count > 1)} ({places})", caution=True
+        )
+    return np.flatnonzero(~missing)
 
 
 def read_label(table: Table, label: Column, why: str, account: Account) -> Array:
     """The label's values. A threshold gives 1 where it holds, and 0 elsewhere."""
-    match = None if label in table.names else THRESHOLD.search(str(label))
-    column = find(THRESHOLD.sub("", str(label)) if match else label, table.names)
+    column, match = _label_column(table, label)
     account.layout["label"] = column, table.names[column], match[1] + match[2] if match else ""
     if match:
         account.say(f"label: 1 where {table.title(column)} {match[1]} {match[2]}, otherwise 0")
@@ -37,14 +60,19 @@ def read_label(table: Table, label: Column, why: str, account: Account) -> Array
         return table.numbers([column])[:, 0]
     if (y := table.categories(column)).dtype.kind != "U":
         return y
-    spellings = [word for word, _ in Counter(y.tolist()).most_common()]
+    return in_one_case(y, column == table.label, ("one class", "two classes"), account)
+
+
+def in_one_case(words: Array, is_declared: bool, phrases: tuple[str, str], account: Account) -> Array:
+    """Words that differ only in letter case take the commonest spelling, unless the case is their meaning."""
+    spellings = [word for word, _ in Counter(words.tolist()).most_common() if word != NO_CATEGORY]
     usual = {word.casefold(): word for word in reversed(spellings)}
-    # Case is the meaning in an alphabet, where nothing else tells classes apart, and in a declared set.
+    # Case is the meaning in an alphabet, where nothing else tells the words apart, and in a declared set.
     alphabet = len(spellings) > _MANY and max(map(len, spellings)) == 1
-    apart = alphabet or len(usual) == 1 or column == table.label
+    apart = alphabet or len(usual) == 1 or is_declared
     if twins := [f"{usual[w.casefold()]} and {w}" for w in spellings if usual[w.casefold()] != w]:
-        account.say(f"read as {'two classes' if apart else 'one class'}: {listed(twins)}", caution=True)
-    return y if apart or not twins else np.array([usual[word.casefold()] for word in y.tolist()])
+        account.say(f"read as {phrases[apart]}: {listed(twins)}", caution=True)
+    return words if apart or not twins else np.array([usual.get(w.casefold(), w) for w in words.tolist()])
 
 
 def refuse_summary(table: Table, by_word: bool) -> None:
@@ -80,11 +108,11 @@ def evident_label(table: Table, free: list[int], numeric: bool = False) -> tuple
     text = [i for i in free if i in table.text_columns and 0 < table.distinct(i) < max(3, len(table.frame))]
     coded = [i for i in free if table.is_whole(i) and table.has_classes(i) and table.distinct(i) > 1]
     # Text may be a trait, such as a site, so each column of codes is its rival, unless it is its copy.
-    copies = copies_of(table.frame.iloc[:, text[0]].factorize()[0], table, coded) if text else []
+    twins = copies_of(table.frame.iloc[:, text[0]].factorize()[0], table, coded) if text else []
     claims = {
         "by its name": [i for i in free if table.names[i].casefold() in LABEL_NAMES],
         "where this format keeps it": [i for i in free if i == table.label],
-        (repeats := "the one column that repeats its values"): text and sorted({*text, *coded} - {*copies}),
+        (repeats := "the one column that repeats its values"): text and sorted({*text, *coded} - {*twins}),
         "by its name and its values": [i for i in coded if table.names[i].casefold() == "y"],
         "the one end column that looks like classes": [i for i in coded if i in (free[0], free[-1])],
     }
@@ -112,12 +140,36 @@ def copies_of(y: Array, table: Table, columns: list[int]) -> list[int]:
     return [i for i in columns if own[i] and (table.values[first, i][codes] == table.values[:, i]).all()]
 
 
-def non_features(table: Table, free: list[int], key: int | None) -> dict[int, str]:
+def categorical_columns(table: Table) -> list[int]:
+    """Those that the format declares, truth values, and text with a few values that nearly all recur."""
+
+    def recurs(column: int) -> bool:
+        counts = table.frame.iloc[~table.missing(column), column].value_counts()
+        is_usual = table.distinct(column) <= _FEW or (counts == 1).sum() <= _MOST_UNIQUE * counts.sum()
+        return is_usual and table.distinct(column) <= _MOST_CATEGORIES and table.has_classes(column)
+
+    kinds = enumerate(table.frame.dtypes.items())
+    known = [i for i, (place, kind) in kinds if place in table.nominal or kind.kind == "b"]
+    return sorted({*known, *filter(recurs, table.text_columns)})
+
+
+def _names_rows(table: Table, column: int) -> bool:
+    """Whether a column of text has another word or two for each row, as codes and names do."""
+    cells = table.frame.iloc[:, column]
+    return (
+        table.distinct(column) == len(cells) >= _FEW and cells.astype(str).str.count(" ").mean() < _NAME_WORDS
+    )
+
+
+def non_features(table: Table, free: list[int], key: int | None, categories: Sequence[int]) -> dict[int, str]:
     """The columns that by their name or kind are no features, unless the user asks for them, and why."""
     names, empty = table.names, np.flatnonzero(table.frame.isna().to_numpy().all(0)).tolist()
-    reasons = dict.fromkeys(table.text_columns, "text") | dict.fromkeys(empty, "empty")
+    reasons = {
+        i: IDENTIFIER if _names_rows(table, i) else "text" for i in table.text_columns if i not in categories
+    }
+    reasons |= dict.fromkeys(empty, "empty")
     keys = key, 0 if any(names) and not names[0] else None  # pandas and R leave their row names unnamed
-    reasons |= {i: "an identifier" for i in free if i in keys or _IDENTIFIER.fullmatch(names[i])}
+    reasons |= {i: IDENTIFIER for i in free if i in keys or _IDENTIFIER.fullmatch(names[i])}
     shapes = {i: re.sub(r"\d+([.,]\d+)?([eE][-+]\d+)?", "0", names[i]) for i in free if i not in reasons}
     for shape, count in Counter(shapes.values()).most_common(1):
         axis = positions_in([names[i] for i in shapes if shapes[i] == shape])
@@ -126,16 +178,38 @@ def non_features(table: Table, free: list[int], key: int | None) -> dict[int, st
     return reasons
 
 
-def leaks(table: Table, columns: list[int], y: Array) -> dict[int, str]:
-    """The columns whose values show that they would flatter a classifier, and why."""
-    reasons = dict.fromkeys(copies_of(y, table, columns), "a copy of the label")
-    for i in (i for i in columns if table.is_whole(i) and table.distinct(i) == len(y) >= _FEW):
+def copies(table: Table, columns: list[int], categories: Sequence[int], y: Array) -> list[int]:
+    """The columns, of numbers or of categories, that only rename the classes."""
+    classes = np.unique(y, return_inverse=True)[1]
+
+    def renames(column: int) -> bool:
+        codes = table.frame.iloc[:, column].factorize(use_na_sentinel=False)[0]
+        return bool(
+            0 < codes.max() == classes.max() == len({*zip(codes, classes, strict=True)}) - 1 < len(y) - _FEW
+        )
+
+    return copies_of(y, table, columns) + [i for i in columns if i in categories and renames(i)]
+
+
+def counters(table: Table, columns: list[int]) -> list[int]:
+    """The columns that number the rows. One that only may do so is asked about."""
+    count, found = len(table.frame), []
+    for i in (i for i in columns if table.is_whole(i) and table.distinct(i) == count >= _FEW):
         steps = np.diff(table.values[:, i])
-        if np.ptp(table.values[:, i]) == len(y) - 1:
-            reasons[i] = "an identifier"
-        elif len(y) > _MANY and (i == columns[0] or (steps > 0).all() or (steps < 0).all()):
+        if np.ptp(table.values[:, i]) == count - 1:
+            found.append(i)
+        elif count > _MANY and (i == columns[0] or (steps > 0).all() or (steps < 0).all()):
             raise ValueError(f"{table.title(i)} may be an identifier; pass features= with it or without it")
-    return reasons
+    return found
+
+
+def identifiers_like(layout: Layout, table: Table) -> list[int]:
+    """The columns that name the samples, by their own names or as they did in training."""
+    known = layout.get("identifiers", ())
+    if not any(table.names):
+        return features_like(layout | {"features": [i for i, _ in known]}, len(table.names)) or []
+    names = {folded(name) for _, name in known}
+    return [i for i, name in enumerate(table.names) if folded(name) in names or _IDENTIFIER.fullmatch(name)]
 
 
 def _keys(table: Table, other: Table) -> dict[int, list[float | str]]:

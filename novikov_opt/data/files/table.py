@@ -1,19 +1,19 @@
 """The cells of a file, with the names and places by which the user knows them."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
+from novikov_opt.data.cells import MISSING, folded, number, tidy
 from novikov_opt.numerics.arrays import HUGE, Array
 from novikov_opt.numerics.caching import cached_property
 
 Column = int | str
-MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+_SAMPLE = 400  # cells that tell what a column mostly holds
 _MOST_CLASSES = 30  # more distinct numbers than this are a measurement
 # Wider than what parses, so that a column of `12%` or `1,200.5` is refused, not left out as text.
 _QUANTITY = re.compile(
@@ -29,25 +29,6 @@ def is_quantity(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return cell.lower() not in MISSING and not is_quantity(cell)
-
-
-def number(cell: str) -> float:
-    """The value of a cell with either decimal mark, or NaN."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
-def tidy(cell: object) -> str:
-    """A cell's text, without differences that cannot be seen."""
-    return unicodedata.normalize("NFC", " ".join(str(cell).split()))
-
-
-def folded(cell: object) -> float | str:
-    """What two files' spellings of one name share: its number, or else its letters in one case."""
-    text = tidy(cell).casefold()
-    return int(text) if text.isdecimal() else number(text) if np.isfinite(number(text)) else text
 
 
 def listed(items: Iterable[object]) -> str:
@@ -88,6 +69,7 @@ class Layout(TypedDict, total=False):
 
     width: int  # the number of columns
     features: Sequence[int]
+    identifiers: Sequence[tuple[int, str]]  # each one's column and name
     label: tuple[int, str, str]  # its column, its name, and any threshold
     key: int  # the column that matches the samples with a file of labels
     numeric: bool
@@ -121,6 +103,9 @@ class Table:
     unit: str = "row"  # what a sample is in the file
     weights: Array | None = None
     reread: Callable[..., pd.DataFrame] | None = None  # parses again, to give a column of numbers as typed
+    nominal: frozenset[int] = (
+        frozenset()
+    )  # the places of the columns that the format declares to be categories
 
     def title(self, column: int) -> str:
         place = f"{'column' if self.unit == 'row' else 'row'} {self.frame.columns[column]}"
@@ -143,7 +128,11 @@ class Table:
         """The columns that hold mostly words. A few words among numbers are mistakes instead."""
 
         def is_text(column: int) -> bool:
-            cells = [tidy(cell) for cell in self.frame.iloc[:, column].dropna().head(200)]
+            filled = self.frame.iloc[:, column].dropna()
+            cells = [
+                tidy(cell)
+                for cell in filled.iloc[np.random.default_rng(0).permutation(len(filled))[:_SAMPLE]]
+            ]
             return sum(map(is_word, cells)) > sum(map(is_quantity, cells))
 
         return [i for i in np.flatnonzero(np.isnan(self.values).any(0)).tolist() if is_text(i)]
@@ -160,23 +149,45 @@ class Table:
         most = len(self.frame) if column in self.text_columns else _MOST_CLASSES
         return self.distinct(column) <= min(most, max(2, len(self.frame) // 2))
 
-    def numbers(self, columns: Sequence[int]) -> Array:
-        """Some columns as a matrix. The first cell that is no finite number is refused by its place."""
+    def take(self, rows: Array) -> "Table":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, frame=self.frame.iloc[rows], weights=weights)
+
+    def missing(self, column: int) -> Array:
+        """The mask of the cells that are empty, or that say that they are."""
+        mask = np.isnan(self.values[:, column])
+        if mask.any():
+            codes, distinct = self.frame.iloc[mask, column].factorize()
+            mask[mask.copy()] = np.array([*(tidy(cell).lower() in MISSING for cell in distinct), True])[codes]
+        return mask
+
+    def numbers(self, columns: Sequence[int], gaps: bool = False) -> Array:
+        """Some columns as a matrix. A cell that is no finite number is refused by its place, unless it is a gap."""
         values = np.ascontiguousarray(self.values[:, columns])
-        if not -HUGE < values.min(initial=0) <= values.max(initial=0) < HUGE:
-            row, k = divmod(int((np.abs(values) < HUGE).argmin()), len(columns))
-            cell = tidy(self.frame.iat[row, columns[k]])
-            fault = "has a missing value" if cell.lower() in MISSING else f"holds {cell!r}, not a number"
-            if np.isfinite(number(cell)) and ("," in cell) != (self.decimal == ","):
-                fault += f" with decimal={self.decimal!r}"
-            raise ValueError(f"{self.place(row, columns[k])} {fault}")
-        return values
+        if -HUGE < values.min(initial=0) <= values.max(initial=0) < HUGE:
+            return values
+        is_bad = ~(np.abs(values) < HUGE)
+        for k in np.flatnonzero(is_bad.any(0)).tolist() if gaps else ():
+            is_bad[:, k] &= ~self.missing(columns[k])
+        if not is_bad.any():
+            return values
+        row, k = divmod(int(is_bad.argmax()), len(columns))
+        cell = tidy(self.frame.iat[row, columns[k]])
+        fault = "has a missing value" if cell.lower() in MISSING else f"holds {cell!r}, not a number"
+        if np.isfinite(number(cell)) and ("," in cell) != (self.decimal == ","):
+            fault += f" with decimal={self.decimal!r}"
+        raise ValueError(f"{self.place(row, columns[k])} {fault}")
+
+    def typed(self, column: int) -> pd.Series:
+        """A column's cells as the file has them: 007, and not 7."""
+        cells = self.frame.iloc[:, column]
+        if self.reread and cells.dtype.kind in "biuf":
+            return self.reread(dtype={cells.name: str}).loc[cells.index, cells.name]
+        return cells
 
     def categories(self, column: int) -> Array:
         """Labels or groups as they were typed. Only plain whole numbers and measurements become numbers."""
-        cells, values = self.frame.iloc[:, column], self.values[:, column]
-        if self.reread and cells.dtype.kind in "biuf":
-            cells = self.reread(dtype={cells.name: str}).loc[cells.index, cells.name]
+        cells, values = self.typed(column), self.values[:, column]
         codes, distinct = cells.astype(object).fillna("").factorize()
         words = np.array([tidy(cell) for cell in distinct])
         if (missing := np.isin(np.char.lower(words), [*MISSING])).any():

@@ -27,7 +27,6 @@ from novikov_opt.numerics.arrays import Array, squared_norms
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.solvers.protocol import Context, Solver
 
-CACHE_MB = 2000.0
 _OUTLYING = 1e3  # times the median distance from the middle
 
 
@@ -37,7 +36,7 @@ class Job:
     def __init__(self, model: Composed, context: Context) -> None:
         self.model, self.composite, self.context = model, model.composite, context
         self.start = self.latest = None if context.start is None else model.point(context.start)
-        self.iterations, self.cache_mb = 0, CACHE_MB
+        self.iterations, self.cache_mb = 0, context.cache_mb
 
     @staticmethod
     def of(model: Model, context: Context) -> "Job":
@@ -52,7 +51,10 @@ class Job:
         return Reduction(self.composite)
 
     def request(self, start: Point | None) -> Request:
-        return Request(self.context.tol, start, self.context.stepping)
+        allowed = (
+            self.context.max_iter - self.iterations
+        )  # under a limit, each step must be counted as it comes
+        return Request(self.context.tol, start, self.context.stepping or allowed < np.inf, allowed)
 
     def candidates(self, steps: Iterator[Step]) -> Iterator[Candidate]:
         for point, iterations, progress, work, provisional in steps:

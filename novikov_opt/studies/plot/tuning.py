@@ -18,6 +18,8 @@ _MOST_LABELLED = 100  # cells
 def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
     """The mean score of each candidate, with the winner marked: a map over two parameters, or a curve over one.
 
+    Any further parameters are held at the winner's values.
+
     Args:
         search: A fitted `SVMClassifierCV`, `SVMRegressorCV` or `GridSearchCV`.
         ax: The axes to draw on.
@@ -28,24 +30,37 @@ def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
         )
     results, best, ax = search.cv_results_, search.best_index_, style.axes(ax)
     metrics = [name for name in results if name.startswith("mean_test_")]
-    metric = f"mean_test_{search.refit}" if isinstance(search.refit, str) and len(metrics) > 1 else metrics[0]
+    metric = f"mean_test_{search.refit}" if metrics[1:] and isinstance(search.refit, str) else metrics[0]
     scores, tried = results[metric], results["params"]
     texts = {name: [_text(own[name]) for own in tried] for name in tried[0]}
     varied = [name for name in texts if len(set(texts[name])) > 1] or [*texts][:1]
-    if not 0 < len(varied) < 3:
-        raise ValueError(f"the plot shows one or two parameters, and the search varies {len(varied)}")
+    if not varied:
+        raise ValueError("the search has no parameter to show")
+    fixed = sorted(varied, key=lambda name: -len(set(texts[name])))[2:]
+    shown = np.flatnonzero(
+        [all(texts[name][k] == texts[name][best] for name in fixed) for k in range(len(tried))]
+    )
+    varied, held = (
+        [name for name in varied if name not in fixed],
+        "".join(f"; {_name(name)} = {texts[name][best]}" for name in fixed),
+    )
+    texts = {name: [own[k] for k in shown] for name, own in texts.items()}
+    scores, best = scores[shown], int(np.searchsorted(shown, best))
     ticks = [list(dict.fromkeys(texts[name])) for name in varied]
     places = [
         np.array([own.index(text) for text in texts[name]]) for name, own in zip(varied, ticks, strict=True)
     ]
     ax.set_xticks(range(len(ticks[0])), ticks[0])
-    ax.set(xlabel=_name(varied[0]), title=f"Best mean score {scores[best]:.4g}, at the marked candidate")
+    ax.set(
+        xlabel=_name(varied[0]), title=f"Best mean score {scores[best]:.4g}, at the marked candidate{held}"
+    )
     label = style.literal(metric.replace("mean_test_", "mean held-out ").replace("_", " "))
     if len(varied) == 1:
+        deviations = results.get(metric.replace("mean", "std", 1))
         ax.errorbar(
             places[0],
             scores,
-            results[metric.replace("mean", "std", 1)],
+            deviations,
             color=style.BLUE,
             marker="o",
             capsize=3,
@@ -59,7 +74,7 @@ def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
             linewidths=2,
             zorder=4,
         )
-        ax.set_ylabel(f"{label}, ± its deviation over the splits")
+        ax.set_ylabel(label + ", ± its deviation over the splits" * (deviations is not None))
         return ax
     table = np.full((len(ticks[1]), len(ticks[0])), np.nan)
     table[places[1], places[0]] = scores

@@ -1,1 +1,1 @@
-"""A comparison's results for a reader: as tables in a terminal or a notebook, and as one page."""
+"""Results for a reader: as tables in a terminal or a notebook, and as one page."""

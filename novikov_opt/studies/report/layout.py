@@ -1,27 +1,12 @@
 """A comparison laid out once, as headings, tables and notes, for the terminal and for the page."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from html import escape
 from math import isfinite, isnan
-from textwrap import fill
-from typing import NamedTuple
 
 from novikov_opt.models.regression import RegressionSolution
 from novikov_opt.studies.results import Results
-from novikov_opt.studies.tables import html_table, printable, text_table
+from novikov_opt.studies.tables import Section
 from novikov_opt.studies.trials import REFUSED, Row
-
-_WIDTH = 100
-
-
-class Section(NamedTuple):
-    title: str
-    columns: dict[str, list[str]]
-    notes: Sequence[str] = ()
-
-    @property
-    def table(self) -> tuple[list[str], Iterable[Sequence[str]]]:
-        return list(self.columns), zip(*self.columns.values(), strict=True)
 
 
 def sections(results: Results, timings: bool = False) -> Iterator[Section]:
@@ -116,32 +101,3 @@ def _reasons(rows: Iterable[Row]) -> list[str]:
         if not row.solved:
             labels.setdefault("refused, as " * (row.verdict == REFUSED) + row.reason, []).append(row.label)
     return [f"{', '.join(names)}: {' '.join(reason.split())}" for reason, names in labels.items()]
-
-
-def as_text(sections: Iterable[Section]) -> str:
-    blocks = []
-    for section in sections:
-        table = _fitted(section) if section.columns else ""
-        notes = (fill(printable(note), _WIDTH, subsequent_indent="  ") for note in section.notes)
-        title = fill(printable(section.title), _WIDTH)
-        blocks += [title, table, "\n".join(notes)]
-    return "\n\n".join(filter(None, blocks))
-
-
-def _fitted(section: Section) -> str:
-    """The table, with the solvers' claims cut to fit the width."""
-    table = text_table(*section.table)
-    if (excess := len(table.split("\n")[1]) - _WIDTH) <= 0 or "claim" not in section.columns:
-        return table
-    room = max(max(map(len, section.columns["claim"])) - excess, 8)
-    claims = [claim if len(claim) <= room else claim[: room - 1] + "…" for claim in section.columns["claim"]]
-    return text_table(*Section("", section.columns | {"claim": claims}).table)
-
-
-def as_html(sections: Iterable[Section]) -> str:
-    parts = []
-    for section in sections:
-        parts += [f"<h4>{escape(printable(section.title))}</h4>"] if section.title else []
-        parts += [html_table(*section.table)] if section.columns else []
-        parts += [f'<p class="note">{escape(printable(note))}</p>' for note in section.notes]
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

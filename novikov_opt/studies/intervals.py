@@ -1,49 +1,8 @@
-"""Folds that keep related rows together, and an error's interval that counts such rows as related."""
+"""Intervals for an error, which count related rows as related."""
 
 import numpy as np
-from scipy import sparse
 
-from novikov_opt.data.dataset import Dataset
-from novikov_opt.numerics.arrays import Array, equal_rows
-
-
-def units_of(data: Dataset) -> Array:
-    """A number for each row, shared by rows that are equal, in one group, or linked by a chain of those."""
-    from pandas import factorize
-    from scipy.sparse.csgraph import connected_components
-
-    kinds = equal_rows(data.X)
-    if data.groups is None:
-        return kinds
-    groups = factorize(data.groups)[0]
-    if groups.min() < 0:
-        raise ValueError(f"row {groups.argmin()} (counted from 0) has no group")
-    size = len(data)
-    links = sparse.coo_array((np.ones(size), (kinds, size + groups)), shape=(2 * size, 2 * size))
-    return np.unique(connected_components(links, directed=False)[1][kinds], return_inverse=True)[1]
-
-
-def deal(data: Dataset, folds: int, seed: int, *, by_class: bool = True) -> Array:
-    """The fold of each row. Units are dealt like cards, class by class and the largest first.
-
-    With fewer units than `folds`, each unit is a fold.
-    """
-    if not isinstance(folds, int | np.integer) or folds < 2:
-        raise ValueError(f"validation needs a whole number of folds, at least 2, not {folds!r}")
-    units = units_of(data)
-    codes = np.searchsorted(data.classes, data.y) if by_class else np.zeros(len(data), int)
-    counts = sparse.csr_array((np.ones(len(data)), (units, codes))).toarray()
-    shuffle = np.random.default_rng(seed).permutation(len(counts))
-    order = np.lexsort((shuffle, -counts.sum(1), counts.argmax(1)))
-    fold = (np.argsort(order) % folds)[units]
-    for k in range(fold.max() + 1):
-        if len(np.unique(codes[(fold != k) & (data.weights > 0)])) < 1 + by_class:
-            needed = "two classes" if by_class else "rows"
-            raise ValueError(
-                f"validation needs {needed} left when a fold is held out, but there are too few "
-                f"independent rows or groups ({len(counts)}); equal rows and rows of one group count once"
-            )
-    return fold
+from novikov_opt.numerics.arrays import Array
 
 
 def rms_interval(
