@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from novikov_opt.models.stated import from_cvxpy
     from novikov_opt.storage import load_classifier, save_classifier
     from novikov_opt.studies import plot as plot
-    from novikov_opt.studies.comparison import compare
+    from novikov_opt.studies.comparison import compare, load_study
     from novikov_opt.studies.validation import tune, validate
 
 __all__ = [
@@ -137,6 +137,7 @@ __all__ = [
     "iterate",
     "lift",
     "load_classifier",
+    "load_study",
     "path",
     "read_dataset",
     "save_classifier",
@@ -157,6 +158,7 @@ _LAZY = {
     "load_classifier": "storage",
     "save_classifier": "storage",
     "compare": "studies.comparison",
+    "load_study": "studies.comparison",
     "tune": "studies.validation",
     "validate": "studies.validation",
 }

@@ -19,7 +19,7 @@ from sklearn.datasets import load_iris
 import novikov_opt as no
 from novikov_opt.studies.comparison import Comparison
 from novikov_opt.studies.plot.solvers import bounds, profiles
-from novikov_opt.studies.trials import Row
+from novikov_opt.studies.rows import Row
 from novikov_opt.studies.worker import Worker
 
 HOSTILE = "<script>$\\x$\x1b[2J"

@@ -15,6 +15,7 @@ from novikov_opt.cli import options, output
 
 COMMANDS = {
     "compare": "put several solvers on one model, and certify each answer",
+    "study": "give the tables and figures of stored comparisons, with no solving",
     "show": "print a model and its dual as mathematics",
     "check": "certify coefficients from another program",
     "fit": "train a classifier, a regression or a one-class detector, and save it",

@@ -1,17 +1,30 @@
 """`novikov-opt compare`: several solvers on one model, or on many."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from typing import Any
 
 import novikov_opt as no
-from novikov_opt.cli import options, output, problem
+from novikov_opt.cli import options, output, problem, scripts, study
 from novikov_opt.models.convex import Convex
-from novikov_opt.studies.report.page import environment
+from novikov_opt.studies.comparison import MAX_STEPS, require_problems
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     option, number = parser.add_argument, options.positive_number
-    option("files", nargs="*", metavar="FILE", help="data files (default: a set that scikit-learn bundles)")
-    option("--solvers", type=options.several(str), metavar="A,B", help="names, or all (default: a choice)")
+    option(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="data files, or Python files that define `models` (default: a set that scikit-learn bundles)",
+    )
+    option(
+        "--solvers",
+        type=options.several(str),
+        metavar="A,B",
+        help="names and Python files, or all (default: a choice)",
+    )
     option(
         "--form",
         choices=("primal", "dual", "both"),
@@ -23,51 +36,62 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--repeats", type=options.count, default=3, help="the most runs of each solver (default: 3)")
     option("--threads", type=options.count, help="for every solver (default: all cores)")
     option("--jobs", type=options.count, help="models to run at once (default: 1)")
-    option("--timings", action="store_true", help="show building, solving and certifying apart")
-    option("--report", metavar="FILE.html", help="also write a page with the mathematics and plots")
+    option("--seeds", type=options.count, metavar="N", help="run each solver that uses chance with N seeds")
+    option("--max-steps", type=options.count, default=MAX_STEPS, help=f"of each run (default: {MAX_STEPS})")
+    option("--store", metavar="FILE", help="keep each finished run here, and make only those that it lacks")
+    study.add_output_options(parser)
     problem.add_arguments(parser, many=True)
     options.add_table_options(parser)
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.report is not None:
-        output.require_report(arguments.report, *arguments.files)
+    scripted = [name for name in arguments.solvers or () if scripts.is_script(name)]
+    study.require_outputs(arguments, *arguments.files, *scripted, arguments.store)
     if arguments.form == "dual" and arguments.model not in problem.CONVEX:
         raise ValueError(f"only these models have a dual form: {', '.join(problem.CONVEX)}")
-    models, accounts = {}, []
+    solvers = [
+        own
+        for name in arguments.solvers or ()
+        for own in (scripts.solvers_in(name) if name in scripted else [name])
+    ]
+    models: dict[str, Any] = {}
+    accounts = []
     for path in arguments.files or [None]:
-        data, account = problem.load(arguments, path)
+        if path and scripts.is_script(path):
+            problem.refuse_options(arguments, path)
+            own, account = scripts.models_in(path), f"{os.path.basename(path)}: models of its own"
+        else:
+            own, account = _models_of(arguments, path)
+        prefix = [path] * (len(arguments.files) > 1)
+        models |= {", ".join([*prefix, *filter(None, [name])]): model for name, model in own.items()}
         accounts.append(account)
-        for C in (prices := arguments.C or [None]):
-            name = ", ".join([path] * (len(arguments.files) > 1) + [f"C = {C or 1:.12g}"] * (len(prices) > 1))
-            model = problem.build(arguments, data, C)
-            forms = {"primal": model} | ({"dual": model.dual()} if isinstance(model, Convex) else {})
-            models[name] = [own for form, own in forms.items() if arguments.form in (form, "both")]
+    require_problems(arguments.curves or [], [name or "model 1" for name in models])
     comparison = no.compare(
         models,
-        "all" if arguments.solvers == ["all"] else arguments.solvers,
+        "all" if solvers == ["all"] else solvers or None,
         arguments.tol,
         arguments.time_limit,
+        seeds=arguments.seeds,
+        store=arguments.store,
+        max_steps=arguments.max_steps,
         repeats=arguments.repeats,
         threads=arguments.threads,
         n_jobs=arguments.jobs,
         progress=False if arguments.quiet else None,
     )
-    if arguments.json:
-        result = {
-            "data": accounts,
-            "time_limit": comparison.time_limit,
-            "interrupted": comparison.interrupted,
-        }
-        result |= {"rows": comparison.records(), "means": comparison.means().to_dict("records")}
-        output.print_json(result | {"environment": environment()})
-    else:
-        output.say(comparison.table(arguments.timings))
-    if arguments.report:
-        comparison.report(arguments.report, "\n".join(accounts))
-        if not arguments.quiet:
-            output.note(f"wrote {arguments.report}")
+    study.show(arguments, comparison, accounts)
     if comparison.interrupted:
         return output.INTERRUPTED
     solved = all(any(row.solved for row in rows) for rows in comparison.problems.values())
     return output.DONE if solved else output.NOT_CERTIFIED
+
+
+def _models_of(arguments: Namespace, path: str | None) -> tuple[Mapping[str, Any], str]:
+    """The forms of a data file's model at each C, and the account of the file."""
+    (data, account), models = problem.load(arguments, path), {}
+    for C in (prices := arguments.C or [None]):
+        model = problem.build(arguments, data, C)
+        forms = {"primal": model} | ({"dual": model.dual()} if isinstance(model, Convex) else {})
+        name = f"C = {C or 1:.12g}" * (len(prices) > 1)
+        models[name] = [own for form, own in forms.items() if arguments.form in (form, "both")]
+    return models, account

@@ -39,6 +39,19 @@ def add_arguments(parser: ArgumentParser, models: tuple[str, ...] = (*_TAKES,), 
     options.add_file_options(parser)
 
 
+def refuse_options(arguments: Namespace, script: str) -> None:
+    """A file that states its own models takes no option that would state one."""
+    names = {name for own in _TAKES.values() for name in own} | {*options.FILE_OPTIONS, "classes", "positive"}
+    given = [name for name in sorted(names) if getattr(arguments, name) is not None]
+    given += (
+        ["model"] * (arguments.model != "svm")
+        + ["form"] * (arguments.form != "both")
+        + ["scale"] * arguments.scale
+    )
+    if given:
+        raise ValueError(f"{script} states its own models, so {options.flag(given[0])} has no effect on it")
+
+
 def load(arguments: Namespace, path: str | None) -> tuple[no.Dataset, str]:
     """The data set, with an account of it. Without a path, a bundled one."""
     options.refuse_unused(arguments, "model", _TAKES)

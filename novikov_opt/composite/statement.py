@@ -10,9 +10,9 @@ _SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₚ�
 _PLAIN = str.maketrans(_SUBSCRIPTS + _SUPERSCRIPTS, "0123456789+-ijkpt" + "012-Tp")
 _NAMES = (
     "alpha beta gamma delta varepsilon zeta eta lambda mu tau phi psi rho nu sigma sum prod ge le lt gt sim "
-    "cdot infty in partial ell Vert"
+    "cdot infty in partial ell Vert theta kappa xi pi chi omega Gamma Delta Theta Lambda Phi Psi Omega approx"
 )
-_COMMANDS = dict(zip("αβγδεζηλμτφψρνσΣΠ≥≤<>~·∞∈∂ℓ‖", _NAMES.split(), strict=True))
+_COMMANDS = dict(zip("αβγδεζηλμτφψρνσΣΠ≥≤<>~·∞∈∂ℓ‖θκξπχωΓΔΘΛΦΨΩ≈", _NAMES.split(), strict=True))
 _SYMBOLS = str.maketrans(
     {symbol: f"\\{name} " for symbol, name in _COMMANDS.items()}
     | {"−": "-", "½": r"\tfrac12 ", "¼": r"\tfrac14 ", "*": r"^\ast ", "′": "'"}
@@ -24,6 +24,16 @@ _SIGNS = {sign: f"\\{sign}" for sign in "{}$&#_%"} | {
     "`": r"\grave{\ }",
 }
 _BETWEEN = re.compile(f"([{_SUBSCRIPTS}]+|[{_SUPERSCRIPTS}]+|[{re.escape(''.join([*_SIGNS, *_COMMANDS]))}−])")
+_IN_TEXT = {sign: f"\\{sign}" for sign in "{}$&#_%"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "–": "--",
+}
+_OUT_OF_TEXT = re.compile(f"[{re.escape(''.join(_IN_TEXT))}]|-(?=-)|{_BETWEEN.pattern}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +82,17 @@ def _text(words: str) -> str:
     pieces[1::2] = [f"{{{_SIGNS.get(sign) or latex(sign)}}}" for sign in pieces[1::2]]
     pieces[::2] = [piece and rf"\text{{{piece}}}" for piece in pieces[::2]]
     return re.sub("(?<=-)(?=-)|(?<=')(?=')", r"}\\text{", "".join(pieces))  # or a pair would join in one sign
+
+
+def latex_text(words: object) -> str:
+    """A user's words for LaTeX's text mode, where only a mathematical sign goes between dollars."""
+
+    def escaped(match: re.Match[str]) -> str:
+        if sign := _IN_TEXT.get(match[0]):
+            return sign
+        return "-{}" if match[0] == "-" else f"${{{_SIGNS.get(match[0]) or latex(match[0]).strip()}}}$"
+
+    return _OUT_OF_TEXT.sub(escaped, one_line(str(words)))
 
 
 def one_line(text: str) -> str:

@@ -54,6 +54,10 @@ class Model(ABC, Generic[S]):
         """The same bounds, with as much care as a gap of `tol` needs."""
         return self.assess(candidate)
 
+    def upper_of(self, candidate: Candidate) -> float:
+        """The upper bound that `assess` gives. A model may have a quicker way to it alone."""
+        return self.assess(candidate)[1].value
+
     def judge(self, lower: Witness, upper: Witness, tol: float, *, as_given: bool = False) -> Certificate:
         """The certificate that two witnesses amount to. `as_given` holds their repairs against them."""
         found = lower.point is not None and upper.point is not None

@@ -40,6 +40,7 @@ class Candidate:
         claim: The solver's own word on this point. It decides nothing, but such a point is always checked.
         progress: A fraction from 0 to 1. It marks an interim point, which a better one will follow.
         provisional: Whether the solver's next point costs less than a precise check of this one, so that none is made.
+        as_given: Whether the point's objective is taken as it stands, where a multiple of it would be better.
         details: Anything else that the solver has to report.
     """
 
@@ -59,6 +60,7 @@ class Candidate:
     claim: str = ""
     progress: float | None = None
     provisional: bool = False
+    as_given: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)
 
     def searched(self, model: object) -> float | None:

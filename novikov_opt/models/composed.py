@@ -22,6 +22,7 @@ from novikov_opt.optimality.bounds import blame, bounds, descends_without_end
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness
 from novikov_opt.optimality.conic import Conic
 from novikov_opt.optimality.intercepts import free_from_sample
+from novikov_opt.optimality.upper import upper_bound
 from novikov_opt.terms.losses import CustomLoss
 from novikov_opt.terms.own import OwnConstraint, OwnFunction
 
@@ -162,10 +163,8 @@ class Composed(RoundingModel[F]):
 
     def assess(self, candidate: Candidate, precise: bool = False) -> Bounds:
         composite, point = self.composite, self.point(candidate)
-        is_solvers = bool(candidate.claim) or candidate.progress is not None or candidate.provisional
-        polish = (candidate.intercept is None and candidate.free is None) or is_solvers
         lower, upper = bounds(
-            composite, point, precise=precise, polish=polish, final=candidate.progress is None
+            composite, point, precise=precise, polish=_may_polish(candidate), final=candidate.progress is None
         )
         if candidate.conic is not None and not composite.has_dual and lower.point is None:
             lower = self._estimate(candidate, point)
@@ -174,6 +173,18 @@ class Composed(RoundingModel[F]):
             direction = Point(ray[: self.space.size], ray[self.space.size :])
             upper = replace(upper, value=-np.inf) if descends_without_end(composite, direction) else upper
         return self._in_own_units(lower, -1), self._in_own_units(upper, 1)
+
+    def upper_of(self, candidate: Candidate) -> float:
+        if (
+            candidate.coef is None
+            or self.composite.has_linear_part
+            or (point := self.point(candidate)).coef is None
+        ):
+            return super().upper_of(candidate)
+        upper = upper_bound(
+            self.composite, self.space.image(point.coef), point.free, False, _may_polish(candidate)
+        )
+        return self._in_own_units(upper, 1).value
 
     def _in_own_units(self, witness: Witness[Point], side: int) -> Witness[Point]:
         """A bound on the composite as one on the model, rounded away from the optimum."""
@@ -346,6 +357,12 @@ class Dual(RoundingModel[F]):
 
     def unchecked(self, candidate: Candidate) -> Bounds:
         return self.primal.unchecked(candidate)
+
+
+def _may_polish(candidate: Candidate) -> bool:
+    """A whole point that a user gives is judged as it is."""
+    is_solvers = bool(candidate.claim) or candidate.progress is not None or candidate.provisional
+    return is_solvers or (candidate.intercept is None and candidate.free is None and not candidate.as_given)
 
 
 def primal_of(model: object) -> Composed | None:

@@ -97,6 +97,9 @@ class Solution(Tabular):
             rows["residuals"] = ", ".join(f"{name} {value:.1e}" for name, value in proof.residuals.items())
         elif self.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
             rows["proved"] = f"{proof.lower:.10g} ≤ optimum ≤ {proof.upper:.10g} (gap {proof.gap:.1e})"
+            rows["proved"] += f"; the {proof.borrowed} bound is borrowed from another solve" * bool(
+                proof.borrowed
+            )
         return rows | {"solver": f"{self.solver}, {self.iterations} iteration{'s' * (self.iterations != 1)}"}
 
 

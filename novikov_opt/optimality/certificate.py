@@ -41,6 +41,7 @@ class Witness(Generic[P]):
         basis: What the bound rests on. Under "residual", the point itself proves nothing.
         estimate: The point's value with no allowance for rounding or for its residuals.
         scores: For a primal point, f(x) at each row before any intercept.
+        borrowed: Whether it comes from another solve than that of the answer.
     """
 
     value: float
@@ -50,6 +51,7 @@ class Witness(Generic[P]):
     basis: Basis = "duality"
     estimate: float = nan
     scores: Array | None = None
+    borrowed: bool = False
 
 
 NO_LOWER: Witness = Witness(-inf)
@@ -76,6 +78,7 @@ class Certificate(Tabular):
         basis: What the verdict rests on: "duality", "exhaustive", "residual" or "stationarity".
         tol: The tolerance that the verdict refers to.
         floor: Zero, unless the optimum can be zero.
+        borrowed: "lower" or "upper" if that bound comes from another solve than that of the answer, and else "".
     """
 
     status: Status
@@ -86,6 +89,7 @@ class Certificate(Tabular):
     basis: Basis
     tol: float
     floor: float = 0.0
+    borrowed: str = ""
 
     @property
     def error(self) -> float:
@@ -94,10 +98,13 @@ class Certificate(Tabular):
 
     def negated(self) -> "Certificate":
         """That of minus the objective."""
-        return replace(self, lower=0.0 - self.upper, upper=0.0 - self.lower)
+        borrowed = {"lower": "upper", "upper": "lower"}.get(self.borrowed, "")
+        return replace(self, lower=0.0 - self.upper, upper=0.0 - self.lower, borrowed=borrowed)
 
     def summary(self) -> dict[str, str]:
         bounds = {"lower": f"{self.lower:.10g}", "upper": f"{self.upper:.10g}", "gap": f"{self.gap:.1e}"}
+        if self.borrowed:
+            bounds[self.borrowed] += ", borrowed from another solve"
         residuals = {name.replace("_", " "): f"{value:.1e}" for name, value in self.residuals.items()}
         return {"status": self.status, **bounds, **residuals, "basis": _MEANINGS[self.basis]}
 
@@ -162,6 +169,7 @@ def judge(
     else:
         status = Status.FAILED if (lower if maximises else upper).point is None else Status.STOPPED
     residuals = {name: float(value) for name, value in residuals.items()}
+    borrowed = "lower" if lower.borrowed else "upper" if upper.borrowed else ""
     return Certificate(
-        status, float(lower.value), float(upper.value), float(gap), residuals, basis, tol, floor
+        status, float(lower.value), float(upper.value), float(gap), residuals, basis, tol, floor, borrowed
     )

@@ -10,10 +10,12 @@ from novikov_opt.solvers.methods.hull import Hull
 from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.perceptron import Perceptron
+from novikov_opt.solvers.methods.textbook import ADMM, FrankWolfe, Pegasos
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 from novikov_opt.solvers.registry import available
 
 __all__ = [
+    "ADMM",
     "CVXPY",
     "LIBLINEAR",
     "LIBSVM",
@@ -23,9 +25,11 @@ __all__ = [
     "Coordinate",
     "Exact",
     "FarthestPair",
+    "FrankWolfe",
     "GaussSeidel",
     "Hull",
     "Newton",
+    "Pegasos",
     "Perceptron",
     "Proximal",
     "SmoothNewton",

@@ -21,13 +21,14 @@ from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, 
 from novikov_opt.solvers.protocol import Context, Nested, Solver
 
 S = TypeVar("S", bound=Solution)
+T = TypeVar("T")
 
 _FREE_CHECKS = 50  # the first candidates that are not interim are all checked
 _WORK_PER_CHECK = 30  # after that, a solver works this many times as much as the check that follows,
 _SHARE_PER_CHECK = 0.02  # and at least this share of all that it has worked
 _OVERTIME = 0.3  # seconds past the deadline or Ctrl-C, after which a piece of work is dropped
 _LAST_CHECK = 1 / 6  # the share of the time limit by which the last check may run over too
-_LATE = "the time limit was reached"
+LATE = "the time limit was reached"
 _SPENT = "the iteration limit was reached"
 _VERDICTS = {
     Status.OPTIMAL: "the gap is within the tolerance",
@@ -50,17 +51,20 @@ class Best(NamedTuple):
 class Run(Generic[S]):
     """One solve: named solvers in turn, until the certificate is settled."""
 
+    may_stall = True
+
     def __init__(
         self, model: Model[S], routes: Iterable[tuple[str, Solver]], context: Context, *, borrows: bool
     ) -> None:
-        self.model, self.context, rest = model, context, iter(routes)
-        if (first := next(rest, None)) is None:
+        self.model, self.context, self.tol = model, context, context.aim
+        self.seconds, rest = 0.0, iter(routes)  # the solver's own, with building and without checks
+        if (first := self._timed(partial(next, rest, None))) is None:
             raise ValueError(f"no solver can take this model: {model.no_cvxpy_form()}")
         self.solver, self.routes = first[1], chain([first], rest)
         self.borrows = borrows  # whether a solver with no bound of its own may take one from a second solve
         # Only the checks that are due decide anything. A watcher is also shown what the others found.
         self.best = self.shown = Best(
-            NO_LOWER, NO_UPPER, Certificate(Status.FAILED, -inf, inf, inf, {}, "duality", context.tol)
+            NO_LOWER, NO_UPPER, Certificate(Status.FAILED, -inf, inf, inf, {}, "duality", self.tol)
         )
         self.latest, self.claim, self.count = Candidate(), "", 0
         self.unchecked = False
@@ -89,7 +93,8 @@ class Run(Generic[S]):
 
     def steps(self) -> Iterator[None]:
         """Advance by one candidate at a time. If someone is stepping through them, each is checked."""
-        for name, solver in self.routes:
+        while route := self._timed(partial(next, self.routes, None)):
+            name, solver = route
             self.solver, self.least_error, self.idle, known = solver, inf, 0, len(self.context.routes)
             spares = not self.context.stepping and self.solver.spares_blas(self.model)
             with own_threads() if spares else nullcontext():
@@ -98,45 +103,46 @@ class Run(Generic[S]):
                 finally:
                     self._name_route(name, known)
                 self._catch_up()
-            late = reason == _LATE or perf_counter() > self.context.deadline
-            if late or reason == _SPENT or self._is_done(self.best.certificate):
+            limit = LATE if reason == LATE else self._limit()
+            if limit or self.is_done(self.best.certificate):
                 break
         explained = "; ".join(
-            filter(None, [reason, None if self._is_done(self.best.certificate) else self.model.obstacle()])
+            filter(None, [reason, None if self.is_done(self.best.certificate) else self.model.obstacle()])
         )
         if not self.best.certificate.status.settled and self.best.stationary:
             lower = replace(self.best.stationary, value=self.best.lower.value)
-            self.shown = Best(
-                lower, self.best.upper, self.model.judge(lower, self.best.upper, self.context.tol)
-            )
+            self.shown = Best(lower, self.best.upper, self.model.judge(lower, self.best.upper, self.tol))
         if self.best.upper.point is None and self.claim.startswith(("infeasible", "unbounded")):
             explained = f"the solver calls it {self.claim}, but no proof of that was found"
-        self.reason = self._verdict() or (_LATE if late else self.reason or explained)
+        self.reason = self.verdict(self.certificate) or limit or self.reason or explained
 
     def _follow(self, name: str, known: int) -> Generator[None, None, str]:
         """Go through one solver's candidates, and say why they ended."""
         try:
-            candidates = iter(self.solver.candidates(self.model, self.context))
-            while candidate := by_cutoff(self.context.deadline + _OVERTIME, partial(next, candidates, None)):
+            candidates = self._timed(lambda: iter(self.solver.candidates(self.model, self.context)))
+            advance = partial(next, candidates, None)
+            while (
+                candidate := self._timed(lambda: by_cutoff(self.context.deadline + _OVERTIME, advance))
+            ) is not None:
+                if not isinstance(candidate, Candidate):
+                    raise TypeError(f"a solver yields Candidate(coef=...), not {type(candidate).__name__}")
                 self.latest, self.unchecked, self.count = candidate, True, self.count + 1
                 self.claim, self.work = candidate.claim or self.claim, self.work + candidate.work
                 self.details |= candidate.details
                 self._name_route(name, known)
                 if (due := self._is_due(candidate)) or self.context.stepping:
-                    self._check(candidate, due)
-                done = candidate.progress is None and self._is_done(self.best.certificate)
-                self.reason = self._verdict() if done else self.details.pop("reason", "")
+                    self.check(candidate, due)
+                done = candidate.progress is None and self.is_done(self.best.certificate)
+                self.reason = self.verdict(self.certificate) if done else self.details.pop("reason", "")
                 yield
                 if done:
                     break
-                if self._is_late():
-                    return _LATE
-                if self.iterations >= self.context.max_iter:
-                    return _SPENT
-                if self.idle >= self.solver.patience:
+                if limit := self._limit():
+                    return limit
+                if self.may_stall and self.idle >= self.solver.patience:
                     return "the solver stalled"
         except OutOfTime:
-            return _LATE
+            return LATE
         except (ArithmeticError, np.linalg.LinAlgError) as error:
             return f"the solver failed: {error}"
         except MemoryError as error:
@@ -145,25 +151,37 @@ class Run(Generic[S]):
             return str(error)
         return "the solver ended short of the tolerance"
 
-    def _is_late(self) -> bool:
-        """Whether the time that is left is needed to check the latest candidate."""
+    def _timed(self, work: Callable[[], T]) -> T:
+        """Do some of the solver's work, on its clock."""
+        began = perf_counter()
+        try:
+            return work()
+        finally:
+            self.seconds += perf_counter() - began
+
+    def _limit(self) -> str:
+        """Which limit has been reached, if any. The time that a last check needs is kept for it."""
+        if self.iterations >= self.context.max_iter:
+            return _SPENT
         if (deadline := self.context.deadline) == inf:
-            return False
-        return perf_counter() + self.unchecked * self.model.check_seconds(self.latest) > deadline
+            return ""
+        return (
+            LATE if perf_counter() + self.unchecked * self.model.check_seconds(self.latest) > deadline else ""
+        )
 
     def _name_route(self, name: str, known: int) -> None:
         """A solver that has not named routes of its own is one route."""
         if len(self.context.routes) == known:
             self.context.routes.append(name)
 
-    def _is_done(self, certificate: Certificate) -> bool:
+    def is_done(self, certificate: Certificate) -> bool:
         return certificate.status.settled and not (
             certificate.status is Status.STATIONARY and self.model.provable
         )
 
-    def _verdict(self) -> str:
-        is_unproved = self.certificate.status is Status.STATIONARY and self.certificate.basis == "residual"
-        return _NO_BOUND if is_unproved else _VERDICTS.get(self.certificate.status, "")
+    def verdict(self, certificate: Certificate) -> str:
+        is_unproved = certificate.status is Status.STATIONARY and certificate.basis == "residual"
+        return _NO_BOUND if is_unproved else _VERDICTS.get(certificate.status, "")
 
     def _is_due(self, candidate: Candidate) -> bool:
         if candidate.claim or (candidate.progress is None and self.checks < _FREE_CHECKS):
@@ -172,14 +190,14 @@ class Run(Generic[S]):
 
     def _catch_up(self) -> None:
         if self.unchecked:
-            self._check(self.latest, due=True)
-        elif not self.count and perf_counter() > self.context.deadline and (primal := primal_of(self.model)):
-            self._check(
+            self.check(self.latest, due=True)
+        elif not self.count and self._limit() == LATE and (primal := primal_of(self.model)):
+            self.check(
                 Candidate(coef=np.zeros(primal.space.size), multipliers=np.zeros(len(primal.data))), True
             )
 
-    def _check(self, candidate: Candidate, due: bool) -> None:
-        began, model, tol = perf_counter(), self.model, self.context.tol
+    def check(self, candidate: Candidate, due: bool) -> None:
+        began, model, tol = perf_counter(), self.model, self.tol
         limit = 0.0 if self.context.interrupted else max(0.0, self.context.deadline - self.began)
         try:
             cutoff = self.context.deadline + _OVERTIME + _LAST_CHECK * limit
@@ -191,7 +209,6 @@ class Run(Generic[S]):
             self.borrows = False
             if upper.basis == "duality":
                 lower = borrowed_bound(model, self.context.solve, tol)
-                self.details["lower bound"] = "from a second solve"
         same, before = self.shown is self.best, self.best
         if due or is_final:
             self.best, self.unchecked = self._merged(before, lower, upper), False
@@ -203,22 +220,28 @@ class Run(Generic[S]):
             elif is_final:
                 self.idle += 1
         self.certify_seconds += perf_counter() - began
-        seconds, proof = perf_counter() - self.began - self.certify_seconds, self.certificate
-        self.history.append(Step(seconds, self.iterations, objective, proof.lower, proof.upper, proof.gap))
+        proof = self.certificate
+        self.history.append(
+            Step(self.seconds, self.iterations, objective, proof.lower, proof.upper, proof.gap)
+        )
 
     def _merged(self, best: Best, lower: Witness, upper: Witness) -> Best:
         """A point that proves itself is kept whole, so that the answer does not depend on which were checked."""
-        certificate = self.model.judge(lower, upper, self.context.tol)
-        if self._is_done(certificate):
+        certificate = self.model.judge(lower, upper, self.tol)
+        if self.is_done(certificate):
             return Best(lower, upper, certificate)
         stationary = lower if certificate.status is Status.STATIONARY else best.stationary
         lower = _better(best.lower, lower, 1)
         upper = upper if self.solver.baseline and upper.point else _better(best.upper, upper, -1)
-        return Best(lower, upper, self.model.judge(lower, upper, self.context.tol), stationary)
+        return Best(lower, upper, self.model.judge(lower, upper, self.tol), stationary)
 
     @property
     def iterations(self) -> int:
         return self.count if self.latest.iterations is None else int(self.latest.iterations)
+
+    def as_shown(self, certificate: Certificate) -> Certificate:
+        """For the objective as the model shows it."""
+        return certificate if self.model.sense > 0 else certificate.negated()
 
     def solution(self) -> S:
         (lower, upper, certificate, _), model = self.shown, self.model
@@ -230,13 +253,12 @@ class Run(Generic[S]):
         history = tuple(self.history)
         if model.sense < 0:
             objective = -objective
-            certificate = certificate.negated()
             history = tuple(step.negated() for step in history)
         details = {**answer.details, **self.details}
-        build, total = self.context.build_seconds, perf_counter() - self.began
+        build = self.context.build_seconds
         outcome = Outcome(
             objective=objective,
-            certificate=certificate,
+            certificate=self.as_shown(certificate),
             reason=self.reason or "the solver is still running",
             point=replace(answer, details=details) if details else answer,
             solver=self.solver.name,
@@ -244,7 +266,7 @@ class Run(Generic[S]):
             claim=self.claim,
             iterations=self.iterations,
             history=history,
-            seconds=Seconds(build, total - build - self.certify_seconds, self.certify_seconds),
+            seconds=Seconds(build, self.seconds - build, self.certify_seconds),
             details=details,
         )
         return model.solution(outcome, lower, upper)
@@ -260,4 +282,6 @@ def _better(kept: Witness, new: Witness, sign: int) -> Witness:
 
 def borrowed_bound(model: Model, solve: Nested, tol: float) -> Witness:
     """A lower bound for a point that came without multipliers: from a solve of its model, checked anew."""
-    return model.check(replace(solve(model, tol=tol / 10).point, claim="solved"), tol / 10)[0]
+    return replace(
+        model.check(replace(solve(model, tol=tol / 10).point, claim="solved"), tol / 10)[0], borrowed=True
+    )

@@ -59,7 +59,7 @@ class Bar:
             self.display.start()
         error, fraction = run.certificate.error, run.latest.progress
         if fraction is None:
-            fraction = log(error) / log(run.context.tol) if 0 < error < 1 else 0.0
+            fraction = log(error) / log(run.tol) if 0 < error < 1 else 0.0
         self.done = max(self.done, min(fraction, 0.99))
         text = f"{run.solver.name}: {run.iterations} iterations" + (
             f", gap {error:.0e}" if error < inf else ""

@@ -8,9 +8,12 @@ from math import inf
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.solution import Solution
+from novikov_opt.numerics.caching import cached_property
 
 S = TypeVar("S", bound=Solution)
 
@@ -39,6 +42,7 @@ class Context:
 
     Attributes:
         tol: The gap that is wanted.
+        rng: A NumPy generator for a solver that uses chance. A study seeds it, and otherwise its seed is 0.
         deadline: When to stop, on the clock of `time.perf_counter`.
         start: A point to start from, if the solver can use one.
         solve: `solve(model, solver="auto", tol=..., start=None)` for nested work, under the same deadline.
@@ -50,7 +54,7 @@ class Context:
         shared: What the routes of one solve keep for each other.
     """
 
-    tol: float
+    aim: float
     deadline: float
     start: Candidate | None
     solve: Nested
@@ -61,6 +65,18 @@ class Context:
     build_seconds: float = 0.0
     routes: list[str] = field(default_factory=list)
     shared: dict[object, object] = field(default_factory=dict)
+    seed: int = 0
+    asked: set[str] = field(default_factory=set)  # a study runs a solver again only for what it has looked at
+
+    @property
+    def tol(self) -> float:
+        self.asked.add("tol")
+        return self.aim
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        self.asked.add("rng")
+        return np.random.default_rng(self.seed)
 
     @property
     def remaining(self) -> float:
@@ -83,7 +99,7 @@ class Solver(ABC):
     patience = 200  # checks without progress that make a stall
     baseline = False  # whether its answer is its last point, even if an earlier one had a better objective
 
-    @property
+    @cached_property  # so that an instance can be given another
     def name(self) -> str:
         return type(self).__name__.lower()
 

@@ -18,7 +18,7 @@ from novikov_opt.models.fusion import Fusion
 from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import positive
 from novikov_opt.optimality.certificate import Certificate, Status
-from novikov_opt.solvers.catalogue import NAMED
+from novikov_opt.solvers.catalogue import NAMED, plugged_in, plugin_names
 from novikov_opt.solvers.driver import Run, borrowed_bound
 from novikov_opt.solvers.methods.cvxpy import CVXPY, installed
 from novikov_opt.solvers.methods.fitted import candidate_of
@@ -48,6 +48,8 @@ def named(solver: str | Solver) -> Solver:
     name = solver.upper().removeprefix("CVXPY-")
     if name in installed():
         return CVXPY(name)
+    if solver.lower() in plugin_names():
+        return plugged_in(solver.lower())
     close = get_close_matches(solver.lower(), available(), 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise ValueError(f"unknown solver {solver!r}.{hint} The solvers are: {', '.join(available())}")
@@ -57,6 +59,11 @@ def available(model: Model | Stated | None = None) -> list[str]:
     """The names of all solvers, or of those that take the model."""
     model = None if model is None else as_model(model)
     solvers = [*NAMED.items(), *((solver.name, solver) for solver in map(CVXPY, installed()))]
+    for name in (name for name in plugin_names() if name not in ("auto", *dict(solvers))):
+        try:
+            solvers.append((name, plugged_in(name)))
+        except ValueError as error:  # one broken package must not hide the other solvers
+            warnings.warn(str(error), stacklevel=2)
     return ["auto", *(name for name, solver in solvers if model is None or not solver.refusal(model))]
 
 
@@ -71,16 +78,20 @@ def as_model(model: Model[S] | Stated) -> Model[S]:
     return cast(Model[S], from_cvxpy(model))
 
 
-def _run(
+def begin(
     model: Model[S],
     solver: str | Solver,
     tol: float,
     deadline: float,
-    start: Solution | Candidate | None,
+    start: Solution | Candidate | None = None,
+    *,
     stepping: bool = False,
+    seed: int = 0,
+    kind: type[Run] = Run,
     max_iter: float = inf,
     cache_mb: float = CACHE_MB,
 ) -> Run[S]:
+    """A run that has taken no step yet."""
     if not 0 < positive(tol, "tol") < 1:
         raise ValueError(f"tol is a relative gap, so it must be under 1, not {tol}")
     if not isinstance(start, Solution | Candidate | None):
@@ -89,23 +100,25 @@ def _run(
     def nested(
         model: Model[T],
         solver: str | Solver = "auto",
-        tol: float = tol,
+        tol: float | None = None,
         start: Solution | Candidate | None = None,
     ) -> T:
-        solution = _run(model, solver, tol, context.deadline, start, cache_mb=cache_mb).finish()
+        solution = begin(
+            model, solver, tol or context.tol, context.deadline, start, cache_mb=cache_mb
+        ).finish()
         if solution.interrupted:  # its best point still goes to the outer solver, which then stops
             context.interrupted, context.deadline = True, perf_counter()
         return solution
 
     point = start.point if isinstance(start, Solution) else start
-    context = Context(tol, deadline, point, nested, stepping, max_iter, cache_mb)
+    context = Context(tol, deadline, point, nested, stepping, max_iter, cache_mb, seed=seed)
     if solver == "auto":
-        return Run(model, (route[:2] for route in routes_for(model, context)), context, borrows=False)
+        return kind(model, (route[:2] for route in routes_for(model, context)), context, borrows=False)
     if refusal := (chosen := named(solver)).refusal(model):
         raise ValueError(
             f"{chosen.name} cannot take this model: {refusal}. These can: {', '.join(available(model))}"
         )
-    return Run(model, [(chosen.name, chosen)], context, borrows=True)
+    return kind(model, [(chosen.name, chosen)], context, borrows=True)
 
 
 def _require_unchanged(model: object) -> None:
@@ -144,7 +157,7 @@ def solve(
         A `Solution`, of the subclass that suits the model.
     """
     deadline = _deadline(time_limit)
-    run = _run(model := as_model(model), solver, tol, deadline, start)
+    run = begin(model := as_model(model), solver, tol, deadline, start)
     _require_unchanged(model)
     model.deliver(solution := _finished(run, progress))
     is_unproved = solution.status is Status.STATIONARY and model.provable
@@ -176,7 +189,8 @@ def solved(
 ) -> S:
     """A solve that is one of several: it gives no warning, and passes Ctrl-C on so that the next is not begun."""
     solution = _finished(
-        _run(model, solver, tol, _deadline(time_limit), start, False, max_iter, cache_mb), progress
+        begin(model, solver, tol, _deadline(time_limit), start, max_iter=max_iter, cache_mb=cache_mb),
+        progress,
     )
     if solution.interrupted:
         raise KeyboardInterrupt
@@ -193,7 +207,7 @@ def iterate(
 
     The solver's own latest point, which may be worse, is in `step.details["candidate"]`.
     """
-    run = _run(as_model(model), solver, tol, inf, start, stepping=True)
+    run = begin(as_model(model), solver, tol, inf, start, stepping=True)
     _require_unchanged(run.model)
 
     def steps() -> Iterator[S]:
@@ -201,11 +215,9 @@ def iterate(
         for _ in run.steps():
             if run.context.interrupted:
                 raise KeyboardInterrupt
-            paused = perf_counter()
             run.details["candidate"] = run.latest
             run.model.deliver(last := run.solution())
             yield last
-            run.began += perf_counter() - paused
         if last is None or last.reason != run.reason:  # only now is it known why the solver ended
             run.model.deliver(last := run.solution())
             yield last
@@ -232,7 +244,7 @@ def certify(
 
 
 def _certified(model: Model, answer: "Candidate | Solution | BaseEstimator", tol: float) -> Certificate:
-    context = _run(model, "auto", tol, inf, None).context
+    context = begin(model, "auto", tol, inf, None).context
     _require_unchanged(model)
     answer = answer.point if isinstance(answer, Solution) else answer
     candidate = answer if isinstance(answer, Candidate) else candidate_of(model, answer)
@@ -241,16 +253,18 @@ def _certified(model: Model, answer: "Candidate | Solution | BaseEstimator", tol
     if lower.point is upper.point is None:
         return model.judge(lower, upper, tol)
     if model.searches:
-        searched = _run(model, "auto", tol, inf, None)
+        searched = begin(model, "auto", tol, inf, None)
         context.interrupted = searched.finish().interrupted
         proved_lower, proved_upper = (
-            replace(side, repaired=0.0) for side in (searched.best.lower, searched.best.upper)
+            replace(side, repaired=0.0, borrowed=True) for side in (searched.best.lower, searched.best.upper)
         )
         lower, upper = (lower, proved_upper) if model.maximises else (proved_lower, upper)
     elif (
         primal_of(model) and model.maximises and candidate.coef is None
     ):  # a dual point is judged by its own value
-        upper = replace(model.check(replace(nested(model).point, claim="solved"), tol)[1], repaired=0.0)
+        upper = replace(
+            model.check(replace(nested(model).point, claim="solved"), tol)[1], repaired=0.0, borrowed=True
+        )
     elif isinstance(model, Fusion) and upper.basis == "stationarity" and candidate.multipliers is None:
         block = nested(model.svm_block(model.answer(lower, upper).relevance))
         lower, upper = model.check(replace(candidate, multipliers=block.multipliers), tol)

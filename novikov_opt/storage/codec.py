@@ -54,6 +54,7 @@ _FROM_VERSION_3: dict[str, type] = {
     "temperature": calibrated.Temperature,
     "calibrated": calibrated.Calibrated,
 }
+_FIELDS_FROM_VERSION_3 = {"sigmoids", "borrowed"}  # left out where they are empty
 RECORDS |= _FROM_VERSION_3
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 
@@ -84,8 +85,7 @@ def encode(value: object, arrays: list[Array]) -> object:
         return record("sparse", shape=rows.shape, data=rows.data, indices=rows.indices, indptr=rows.indptr)
     if is_dataclass(value) and type(value) in _NAMES:
         parts = {part.name: getattr(value, part.name) for part in fields(value)}
-        if isinstance(value, Rule) and value.sigmoids is None:  # an older version holds such a rule
-            del parts["sigmoids"]
+        parts = {name: part for name, part in parts.items() if name not in _FIELDS_FROM_VERSION_3 or part}
         return record(_NAMES[type(value)], **parts)
     if isinstance(value, algebra.Kernel):
         raise ValueError(
@@ -98,7 +98,8 @@ def encode(value: object, arrays: list[Array]) -> object:
 def needs_version_3(node: object) -> bool:
     """Whether what `encode` gave has a record that came with that version."""
     if isinstance(node, dict):
-        return str(node.get("type")) in _FROM_VERSION_3 or needs_version_3([*node.values()])
+        is_new = str(node.get("type")) in _FROM_VERSION_3 or bool(node.keys() & _FIELDS_FROM_VERSION_3)
+        return is_new or needs_version_3([*node.values()])
     return isinstance(node, list) and any(map(needs_version_3, node))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from novikov_opt.data.spelling import spelt
 
 _WIDTH = 100
-_NUMBER = re.compile(r"[-+−>]?([\d.,]+(e[-+]?\d+)?|inf|∞)[%×]?\*?|-?")
+_NUMBER = re.compile(r"[-+−>]?([\d.,]+(e[-+]?\d+)?|inf|∞)[%×]?\*?( \(.*\))?|-?")
 
 
 def printable(value: object) -> str:
@@ -24,7 +24,13 @@ def printable_lines(value: object) -> str:
 def _cells(header: Sequence[str], rows: Iterable[Sequence[object]]) -> tuple[list[list[str]], list[bool]]:
     """The header and the rows as text, and for each column whether it holds only numbers."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    return cells, [all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*cells, strict=True)]
+    return cells, [_is_numeric(column[1:]) for column in zip(*cells, strict=True)]
+
+
+def _is_numeric(cells: Sequence[str]) -> bool:
+    """Whether a column holds numbers, and maybe verdicts in the place of some."""
+    numbers = [cell for cell in cells if not cell.startswith(("stopped", "failed", "timeout"))]
+    return bool(numbers) and all(map(_NUMBER.fullmatch, numbers))
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -72,21 +78,11 @@ class Section(NamedTuple):
 def as_text(sections: Iterable[Section]) -> str:
     blocks = []
     for section in sections:
-        table = _fitted(section) if section.columns else ""
+        table = text_table(*section.table) if section.columns else ""
         notes = (fill(printable(note), _WIDTH, subsequent_indent="  ") for note in section.notes)
         title = fill(printable(section.title), _WIDTH)
         blocks += [title, table, "\n".join(notes)]
     return "\n\n".join(filter(None, blocks))
-
-
-def _fitted(section: Section) -> str:
-    """The table, with the solvers' claims cut to fit the width."""
-    table = text_table(*section.table)
-    if (excess := len(table.split("\n")[1]) - _WIDTH) <= 0 or "claim" not in section.columns:
-        return table
-    room = max(max(map(len, section.columns["claim"])) - excess, 8)
-    claims = [claim if len(claim) <= room else claim[: room - 1] + "…" for claim in section.columns["claim"]]
-    return text_table(*Section("", section.columns | {"claim": claims}).table)
 
 
 def as_html(sections: Iterable[Section]) -> str:

@@ -1,13 +1,14 @@
-"""One solver on one model at one tolerance, timed fairly in a process that can be ended."""
+"""One solver on one model, at each tolerance and seed, timed fairly in a process that can be ended."""
 
 import pickle
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, is_dataclass, replace
 from importlib import import_module
 from math import inf, nan
-from threading import TIMEOUT_MAX
+from numbers import Integral
+from threading import Event
 from time import perf_counter
 from typing import TypeVar
 
@@ -20,7 +21,6 @@ from novikov_opt.models.composed import Dual
 from novikov_opt.models.nu import OneClassSVM
 from novikov_opt.models.regression import Regression
 from novikov_opt.models.separation import Separation
-from novikov_opt.models.solution import Solution
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import load_compiler
 from novikov_opt.numerics.machine import own_threads
@@ -28,113 +28,197 @@ from novikov_opt.solvers.methods.perceptron import Perceptron
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import named, solve
 from novikov_opt.studies import theorems
+from novikov_opt.studies.environment import machine, versions
+from novikov_opt.studies.referee import Judged, Limits, Reference, refereed
+from novikov_opt.studies.rows import REFUSED, TIMEOUT, Row
+from novikov_opt.studies.store import Entrant, Kept
 from novikov_opt.studies.worker import Worker
 
-T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 
-REFUSED, TIMEOUT, FAILED = "refused", "timeout", "failed"
 _WARMING = 180.0  # seconds for imports and for Numba's first compilation
 _REPEATING = 2.0  # seconds of runs after which the clock's noise no longer matters
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    """What one solver did on one model.
-
-    Attributes:
-        model: The model's name. A primal and its dual share one.
-        form: "primal" or "dual".
-        solver: The solver's name, as it was asked for.
-        tol: The gap that was asked for.
-        verdict: The certificate's status, or "refused", or "timeout" if its process had to be ended.
-        reason: Why it ended.
-        solution: The fastest run's `Solution`, or None.
-        seconds: That run's building and solving, without certifying.
-        runs: How many runs were timed.
-        threads: How many threads it was allowed.
-        options: The solver with its options, as text.
-        correction_bound: For a perceptron on a separation, the most corrections that the theorems allow.
-    """
-
-    model: str
-    form: str
-    solver: str
-    tol: float
-    verdict: str = FAILED
-    reason: str = ""
-    solution: Solution | None = field(default=None, repr=False)
-    seconds: float = nan
-    runs: int = 0
-    threads: int | None = None
-    options: str = ""
-    correction_bound: float = nan
-
-    @property
-    def label(self) -> str:
-        """The solver and its form."""
-        return self.solver + (" (dual)" if self.form == "dual" else "")
-
-    @property
-    def solved(self) -> bool:
-        """Whether the certificate is settled."""
-        return self.solution is not None and bool(self.solution.status.settled)
+_REFERENCE_GAP, _REFERENCE_SHARE = (
+    1e-9,
+    0.01,
+)  # the reference's gap is this, or this share of the tightest tolerance
+_REFERENCE_TIME = 30.0, 3  # it may take these seconds, or this many time limits if that is more
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A row to fill in. The model is pickled, so that each run has a copy with nothing cached by the last."""
+    """The rows to fill in for one solver on one form of a problem.
 
+    Attributes:
+        row: What is known of them already.
+        model: It is pickled, so that each run has a copy with nothing cached by the last.
+        seeds: Those for a solver that uses chance, or None for its own.
+        done: The tolerance and the seed of each row that is finished.
+        grace: Seconds past the limit, for the last step and its check.
+    """
+
+    problem: str
+    entrant: Entrant
     row: Row
     model: bytes
     solver: str | Solver
-    time_limit: float
-    grace: float  # for the last step and its check
+    tols: Sequence[float]
+    seeds: Sequence[int] | None
+    limits: Limits
+    grace: float
     repeats: int
+    done: set[tuple[float, int | None]] = field(default_factory=set)
+
+    @property
+    def has_seed(self) -> bool:
+        """Whether the solver has an attribute for it."""
+        return isinstance(getattr(self.solver, "seed", ""), Integral | None)
+
+    @property
+    def each_seed(self) -> Sequence[int]:
+        return self.seeds or [getattr(self.solver, "seed", 0) or 0 if self.has_seed else 0]
+
+    def pending(self, seed: int) -> list[float]:
+        """The tolerances that are left. A row with no seed stands for every seed."""
+        return [tol for tol in self.tols if not self.done & {(tol, seed), (tol, None)}]
+
+    @property
+    def is_finished(self) -> bool:
+        return not any(map(self.pending, self.each_seed))
 
 
-def run_trials(trials: Iterable[Trial], threads: int | None) -> Generator[Row, None, None]:
-    with Worker(threads) as worker:
+def run_trials(
+    trials: Iterable[Trial], threads: int | None, stop: Event | None = None
+) -> Generator[Kept, None, None]:
+    """Each row as soon as it is finished. The trials of one problem come together, and share its reference."""
+    references: dict[str, Reference] = {}
+    with Worker(threads, stop) as worker:
         for trial in trials:
-            yield _run(trial, worker)
+
+            def reference(trial: Trial = trial) -> Reference:
+                if trial.problem not in references:
+                    references.clear()
+                    references[trial.problem] = _reference_for(trial, worker)
+                return references[trial.problem]
+
+            for seed in trial.each_seed:
+                while tols := trial.pending(seed):
+                    for row in _rows(trial, tols, seed, reference, worker):
+                        trial.done.add((row.tol, row.seed))
+                        yield Kept(trial.problem, trial.entrant, row)
 
 
-def _run(trial: Trial, worker: Worker) -> Row:
-    row, wait = trial.row, trial.time_limit + trial.grace
+def _reference_for(trial: Trial, worker: Worker) -> Reference:
+    tol = min(_REFERENCE_GAP, _REFERENCE_SHARE * min(trial.tols))
+    seconds = max(_REFERENCE_TIME[0], _REFERENCE_TIME[1] * trial.limits.seconds)
+    with suppress(Exception):  # with none, each solver is judged by its own certificate
+        return worker.call(_reference, trial.model, tol, seconds, timeout=seconds + _WARMING)
+    return Reference()
 
-    def call(function: Callable[..., T], *arguments: object) -> T:
-        return worker.call(
-            function, trial.model, trial.solver, *arguments, timeout=wait if wait < TIMEOUT_MAX else None
-        )
 
+def _rows(
+    trial: Trial, tols: list[float], seed: int, reference: Callable[[], Reference], worker: Worker
+) -> list[Row]:
+    """Those of one run and its repeats, which always include the tightest tolerance."""
+    row, best, wait = (
+        replace(trial.row, seed=seed if trial.has_seed else None),
+        dict[float, Row](),
+        trial.limits.seconds + trial.grace,
+    )
+    row = replace(row, machine=machine(), versions=versions())
     try:
-        if (key := (row.model, row.form, row.solver)) not in worker.warmed:
+        if refusal := worker.call(_refusal, trial.model, trial.solver, timeout=wait + _WARMING):
+            return [replace(row, tol=tol, verdict=REFUSED, reason=refusal, seed=None) for tol in tols]
+        bounds = reference()
+        if (key := (trial.problem, row.form, trial.entrant.key)) not in worker.warmed:
             worker.call(_warm, trial.model, trial.solver, timeout=_WARMING)
             worker.warmed.add(key)
-        row = replace(row, threads=worker.call(_threads))
-        if refusal := call(_refusal):
-            return replace(row, verdict=REFUSED, reason=refusal)
-        enough = perf_counter() + min(_REPEATING, trial.time_limit)
-        while not row.runs or (row.runs < trial.repeats and perf_counter() < enough):
-            solution = call(_solve, row.tol, trial.time_limit)
-            seconds = solution.seconds.build + solution.seconds.solve
-            if not row.runs or (not solution.status.settled, seconds) < (not row.solved, row.seconds):
-                verdict, reason = str(solution.status), solution.reason
-                row = replace(row, solution=solution, seconds=seconds, verdict=verdict, reason=reason)
-            row = replace(row, runs=row.runs + 1)
-        if row.solution is not None and isinstance(trial.solver, Perceptron):
-            row = replace(row, correction_bound=call(_correction_bound, row.solution.details["exhausted"]))
-    except Exception as error:
-        if row.solution is not None:  # an answer in hand is not lost to a later run
-            return row
+        row, enough = (
+            replace(row, threads=worker.call(_threads)),
+            perf_counter() + min(_REPEATING, trial.limits.seconds),
+        )
+        for runs in range(1, trial.repeats + 1):
+            for new in _run(trial, row, tols, seed, bounds, worker):
+                old = best.get(new.tol, new)
+                fastest = min(old, new, key=lambda own: (not own.solved, own.seconds))
+                best[new.tol] = replace(
+                    fastest, runs=runs, peak_mb=old.peak_mb
+                )  # a repeat reuses the first run's memory
+            if perf_counter() > enough:
+                break
+        for tol, own in best.items():
+            if own.solution and isinstance(trial.solver, Perceptron):
+                exhausted = own.solution.details["exhausted"]
+                best[tol] = replace(
+                    own,
+                    correction_bound=worker.call(
+                        _correction_bound, trial.model, trial.solver, exhausted, timeout=wait
+                    ),
+                )
+    except Exception as error:  # an answer in hand is not lost to what comes later
         if isinstance(error, TimeoutError):
-            return replace(row, verdict=TIMEOUT, reason="it ran past the time limit, and was ended")
-        kind = "" if isinstance(error, ChildProcessError) else f"{type(error).__name__}: "
-        return replace(row, reason=f"{kind}{error}")
-    return row
+            row = replace(row, verdict=TIMEOUT, reason="it ran past the time limit, and was ended")
+        else:
+            row = replace(
+                row,
+                reason=f"{'' if isinstance(error, ChildProcessError) else f'{type(error).__name__}: '}{error}",
+            )
+        # It may have failed by chance, and at another tolerance it may not fail.
+        best.setdefault(min(tols), replace(row, tol=min(tols), seed=seed if trial.seeds else row.seed))
+    return [best[tol] for tol in tols if tol in best]
+
+
+def _run(
+    trial: Trial, row: Row, tols: list[float], seed: int, reference: Reference, worker: Worker
+) -> Iterator[Row]:
+    solver, used = copy(trial.solver), 0.0
+    if trial.has_seed:
+        object.__setattr__(solver, "seed", seed)
+    sense = worker.call(_begin, trial.model, solver, reference, tols, trial.limits, seed, timeout=_WARMING)
+    bounds, floor = sorted(sense * side.value for side in reference), worker.reset_peak()
+    while report := worker.call(_advance, timeout=max(0.0, trial.limits.seconds - used) + trial.grace):
+        used, judged = report
+        if judged:
+            solution = judged.solution
+            yield replace(
+                row,
+                tol=judged.tol,
+                verdict=str(solution.status),
+                reason=solution.reason,
+                solution=solution,
+                seconds=solution.seconds.build + solution.seconds.solve,
+                seed=seed if judged.is_random else row.seed,
+                own_gap=judged.own_gap,
+                reference=(bounds[0], bounds[1]),
+                training_error=getattr(solution, "training_error", nan),
+                peak_mb=(worker.peak - floor) / 1e6,
+            )
 
 
 # The rest runs in the worker.
+
+_reports: Iterator[tuple[float, Judged | None]] = iter(())
+
+
+def _begin(
+    model: bytes, solver: str | Solver, reference: Reference, tols: list[float], limits: Limits, seed: int
+) -> float:
+    global _reports
+    if solver != "auto":  # it has been asked, and asking again could build its problem off the clock
+        object.__setattr__(solver, "refusal", lambda model: None)
+    run = refereed(pickle.loads(model), solver, reference, min(tols), limits, seed)
+    _reports = ((run.seconds, judged) for judged in run.judgements(tols, seed))
+    return run.model.sense
+
+
+def _advance() -> tuple[float, Judged | None] | None:
+    """The solver's seconds so far, with any new result; or None at the end."""
+    return next(_reports, None)
+
+
+def _reference(model: bytes, tol: float, seconds: float) -> Reference:
+    load_compiler()
+    return Reference.of(pickle.loads(model), tol, seconds)
 
 
 def _threads() -> int:
@@ -177,13 +261,6 @@ def _miniature(model: M) -> M:
 
 def _refusal(model: bytes, solver: str | Solver) -> str | None:
     return None if solver == "auto" else named(solver).refusal(pickle.loads(model))
-
-
-def _solve(model: bytes, solver: str | Solver, tol: float, time_limit: float) -> Solution:
-    if solver != "auto":  # it has been asked, and asking again could build its problem off the clock
-        solver = copy(solver)
-        object.__setattr__(solver, "refusal", lambda model: None)
-    return solve(pickle.loads(model), solver, tol, time_limit, progress=False, warn=False)
 
 
 def _correction_bound(model: bytes, solver: Perceptron, exhausted: Array) -> float:

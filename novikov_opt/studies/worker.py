@@ -10,8 +10,11 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from math import inf
+from threading import Event
+from time import perf_counter
 from types import TracebackType
 from typing import IO, Self, TypeVar
 
@@ -20,6 +23,7 @@ from novikov_opt.numerics.machine import end_with
 T = TypeVar("T")
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
+_LOOK = 0.005  # seconds between two looks at the process's memory
 _PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
 
 
@@ -38,21 +42,32 @@ class Worker:
     Attributes:
         threads: The most threads for each numerical library there; by default, what the environment allows.
         warmed: Whatever the caller wants to remember of the present process. It is emptied when that ends.
+        stop: Set from another thread, it ends a call as Ctrl-C would.
+        peak: The most bytes of memory that the process was seen to hold, since `reset_peak`.
     """
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads
+    def __init__(self, threads: int | None = None, stop: Event | None = None) -> None:
+        self.threads, self.stop = threads, stop or Event()
+        self.peak, self._is_watched = 0, False
         self.warmed: set[Hashable] = set()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, function: Callable[..., T], *arguments: object, timeout: float | None = None) -> T:
+    def call(self, function: Callable[..., T], *arguments: object, timeout: float = inf) -> T:
         """The result. Past `timeout` seconds it raises `TimeoutError`; on a crash, `ChildProcessError`."""
         request = packed((function, arguments))
         if self._process is None:
             self._start()
         with ThreadPoolExecutor(1) as waiter:  # a pipe has no timeout of its own
             try:
-                reply = waiter.submit(self._exchange, request).result(timeout)
+                exchange, deadline = waiter.submit(self._exchange, request), perf_counter() + timeout
+                while not wait([exchange], _LOOK if self._is_watched else 0.1).done:
+                    self._look()
+                    if self.stop.is_set():
+                        raise KeyboardInterrupt
+                    if perf_counter() > deadline:
+                        raise TimeoutError
+                reply = exchange.result()
+                self._look()
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
                 raise ChildProcessError(f"the process crashed with exit code {self.close()}") from None
             except BaseException:  # the time is up, or Ctrl-C
@@ -62,6 +77,19 @@ class Worker:
         if error is not None:
             raise error
         return result
+
+    def reset_peak(self) -> int:
+        """Begin to watch the process's memory, and give its present size."""
+        self.peak, self._is_watched = 0, True
+        self._look()
+        return self.peak
+
+    def _look(self) -> None:
+        import psutil
+
+        if self._is_watched and self._process is not None:
+            with suppress(psutil.Error):  # it has just ended
+                self.peak = max(self.peak, psutil.Process(self._process.pid).memory_info().rss)
 
     def _start(self) -> None:
         limits = {f"{pool}_NUM_THREADS": str(self.threads) for pool in _POOLS if self.threads}

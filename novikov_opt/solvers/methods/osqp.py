@@ -73,10 +73,8 @@ class OSQP(Solver):
             solver.update_settings(max_iter=(allowed := min(run, most - iterations)), **accuracy)
             result = solver.solve(raise_error=False)
             iterations, claim = iterations + result.info.iter, result.info.status
-            if (
-                claim == "solved" and result.info.iter == allowed
-            ):  # a run cut short keeps the last one's status
-                claim = "maximum iterations reached"
+            if result.info.iter == allowed and "infeasible" not in claim:  # we cut it short, to have a look
+                claim = "iteration limit" if iterations >= most else ""
             if claim == "interrupted":  # OSQP catches Ctrl-C itself
                 raise KeyboardInterrupt
             is_ray = "infeasible" in claim  # then x is no point, and the ray is the proof
@@ -85,7 +83,11 @@ class OSQP(Solver):
             )
             point = point._replace(coef=None, free=None) if is_ray else point
             yield job.model.candidate(
-                point, iterations=iterations, claim=claim, details={"options": options | accuracy}
+                point,
+                iterations=iterations,
+                work=allowed,
+                claim=claim,
+                details={"options": options | accuracy},
             )
             if is_ray:
                 return

@@ -4,12 +4,13 @@ from novikov_opt.studies.plot.decisions import decision
 from novikov_opt.studies.plot.features import coefficients, path, relevances
 from novikov_opt.studies.plot.hierarchy import planes
 from novikov_opt.studies.plot.separation import corrections, hull, novikoff
-from novikov_opt.studies.plot.solvers import bounds, profiles
+from novikov_opt.studies.plot.solvers import bounds, convergence, profiles
 from novikov_opt.studies.plot.tuning import tuning
 
 __all__ = [
     "bounds",
     "coefficients",
+    "convergence",
     "corrections",
     "decision",
     "hull",

@@ -18,8 +18,9 @@ from novikov_opt.estimators.tables import encoded_names
 from novikov_opt.numerics.caching import cached_property
 from novikov_opt.studies import plot
 from novikov_opt.studies.assessment import Assessment
+from novikov_opt.studies.environment import environment
 from novikov_opt.studies.plot import curves, style
-from novikov_opt.studies.report.page import environment, mathematics, picture, text, verbatim, write_page
+from novikov_opt.studies.report.page import mathematics, picture, text, verbatim, write_page
 from novikov_opt.studies.tables import Section, as_html, html_table
 from novikov_opt.studies.validation import Tuning
 

@@ -1,13 +1,10 @@
 """The parts of a page that needs no network and runs no script."""
 
 import io
-import platform
 from base64 import b64encode
 from collections.abc import Callable, Iterable
 from html import escape
-from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from novikov_opt.composite.statement import Statement, labelled
@@ -18,7 +15,6 @@ from novikov_opt.studies.tables import printable, printable_lines
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LIBRARIES = "novikov-opt numpy scipy numba scikit-learn cvxpy osqp clarabel scs highspy"
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
@@ -42,25 +38,6 @@ img { max-width: 100% } summary { cursor: pointer; margin: .5rem 0 }
 .verdict p { margin: .2rem 0 }
 </style>
 """
-
-
-def environment() -> dict[str, str]:
-    """This machine, and the versions of what ran on it."""
-    import psutil
-    from joblib import cpu_count
-
-    processor, listing = platform.processor(), Path("/proc/cpuinfo")
-    if listing.exists():  # Linux names its processor only here
-        names = (line.partition(":")[2] for line in listing.read_text().splitlines() if "model name" in line)
-        processor = next(names, processor).strip()
-    return {
-        "system": platform.platform(),
-        "processor": processor or platform.machine(),
-        "cores": str(cpu_count()),
-        "memory": f"{psutil.virtual_memory().total / 1e9:.1f} GB",
-        "python": platform.python_version(),
-        **{name: version(name) for name in _LIBRARIES.split()},
-    }
 
 
 def write_page(path: str | PathLike[str], title: str, body: Iterable[str]) -> None:

@@ -1,0 +1,176 @@
+"""A digest of a model or a solver that changes when its data, options or code do, and at no other time.
+
+A pickle will not serve: it also holds line numbers, caches, and the numbers that a process gives its objects.
+"""
+
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from inspect import getattr_static
+from numbers import Number
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+
+import numpy as np
+from scipy import sparse
+
+from novikov_opt.data.dataset import Dataset
+from novikov_opt.models.base import Model
+from novikov_opt.numerics.caching import cached_property
+from novikov_opt.solvers.protocol import Solver
+from novikov_opt.studies.environment import versions
+
+_PACKAGE = __name__.partition(".")[0]
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+_BOOKKEEPING = {
+    "__dict__",
+    "__weakref__",
+    "__module__",
+    "__doc__",
+    "__annotations__",
+    "__firstlineno__",
+    "_abc_impl",
+    "__slotnames__",
+}
+
+
+def fingerprint(*values: object, own: str = "") -> str:
+    """Installed code counts by its name alone, except for that of the package `own`."""
+    return _Walk(own).digest(values)
+
+
+@cache
+def _our_code() -> str:
+    """What the package's own solvers depend on."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return fingerprint([file.read_bytes() for file in files], versions())
+
+
+def solver_fingerprint(solver: str | Solver) -> str:
+    kinds = type(solver).__mro__
+    is_ours = solver == "auto" or any(
+        kind is not Solver and kind.__module__.startswith(f"{_PACKAGE}.") for kind in kinds
+    )
+    package = type(solver).__module__.partition(".")[0]
+    return fingerprint(
+        solver, _our_code() if is_ours else "", own="" if package in (_PACKAGE, "builtins") else package
+    )
+
+
+class _Walk:
+    def __init__(self, own: str) -> None:
+        self.own, self.unknowns = own, dict[int, int]()
+        self.known: dict[int, tuple[object, str]] = {}  # each value is kept, so that its id is not used again
+
+    def digest(self, value: object) -> str:
+        if value is None or isinstance(value, str | Number | Enum | np.generic | np.dtype):
+            plain = value.item() if isinstance(value, np.generic) else value
+            return repr(
+                int(plain) if isinstance(plain, float) and plain.is_integer() else plain
+            )  # C=1 is C=1.0
+        if id(value) not in self.known:
+            self.known[id(value)], total = (value, "itself"), hashlib.sha256()
+            for part in self._parts(value):
+                total.update(
+                    part if isinstance(part, bytes | memoryview) else f"{self.digest(part)},".encode()
+                )
+            self.known[id(value)] = value, total.hexdigest()
+        return self.known[id(value)][1]
+
+    def _is_installed(self, module: str | None) -> bool:
+        if (package := (module or "__main__").partition(".")[0]) == self.own:
+            return False
+        file = getattr(sys.modules.get(package), "__file__", None) or ""
+        is_library = package != "__main__" and (file.startswith(_INSTALLED) or "site-packages" in file)
+        return is_library or package == _PACKAGE or package in sys.stdlib_module_names
+
+    def _parts(self, value: object) -> Iterator[object]:
+        if isinstance(value, bytes):
+            yield value
+        elif isinstance(value, np.ndarray):
+            yield from (value.dtype, value.shape)
+            yield (
+                value.tolist()
+                if value.dtype == object
+                else np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+            )
+        elif sparse.issparse(value):
+            rows = sparse.csr_array(value)
+            yield from (rows.shape, rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
+        elif isinstance(value, list | tuple):
+            yield from value
+        elif isinstance(value, Mapping | set | frozenset):
+            yield sorted(map(self.digest, value.items() if isinstance(value, Mapping) else value))
+        elif isinstance(value, CodeType | FunctionType | ModuleType | type):
+            yield from self._code(value)
+        elif isinstance(value, property | staticmethod | classmethod) or hasattr(
+            value, "py_func"
+        ):  # the last is Numba's
+            yield [getattr(value, name, None) for name in ("fget", "__func__", "py_func")]
+        elif type(value).__module__.startswith("cvxpy.") and hasattr(value, "args"):
+            yield from self._expression(value)
+        else:
+            yield from (type(value), self._state(value))
+
+    def _code(self, value: CodeType | FunctionType | ModuleType | type) -> Iterator[object]:
+        if isinstance(value, CodeType):
+            yield from (value.co_code, value.co_consts, value.co_names)
+        elif isinstance(value, ModuleType):
+            file = None if self._is_installed(value.__name__) else getattr(value, "__file__", None)
+            yield from (value.__name__, Path(file).read_bytes() if file else b"")
+        elif self._is_installed(value.__module__) and "<" not in value.__qualname__:
+            yield from (value.__module__.partition(".")[0], value.__qualname__)
+        elif isinstance(value, type):
+            skipped = (name for name in vars(value) if name in _BOOKKEEPING or name.startswith("__dataclass"))
+            yield from (
+                value.__name__,
+                value.__bases__,
+                {name: vars(value)[name] for name in vars(value).keys() - skipped},
+            )
+        else:
+            names = {} if self._is_installed(value.__module__) else _names_in(value.__code__)
+            yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
+            yield [cell.cell_contents for cell in value.__closure__ or ()]
+            yield {name: value.__globals__[name] for name in names if name in value.__globals__}
+
+    def _expression(self, node: object) -> Iterator[object]:
+        """A node of a CVXPY tree. Variables go by the order in which they are met."""
+        kind, data = type(node).__name__, getattr(node, "get_data", lambda: None)() or []
+        if kind == "Variable":
+            data = [self.unknowns.setdefault(id(node), len(self.unknowns)), getattr(node, "attributes", None)]
+        elif not getattr(node, "args", None):
+            data = [getattr(node, "value", None)]
+        elif hasattr(node, "dual_variables"):  # a constraint's data end with its number
+            data = data[:-1]
+        yield from (kind, getattr(node, "shape", None), data, getattr(node, "args", None))
+
+    def _state(self, value: object) -> object:
+        if isinstance(value, Dataset):
+            return value.X, value.y, value.weights, value.positions, value.feature_names
+        if isinstance(value, Model) and hasattr(value, "problem"):  # its own copy of a CVXPY problem
+            return value.sense, [
+                getattr(value, name, None) for name in ("composite", "scale", "constant", "own")
+            ]
+        if is_dataclass(value) and not isinstance(value, Solver):
+            return [getattr(value, part.name, None) for part in fields(value)]
+        if hasattr(value, "__dict__") and type(value).__reduce__ is object.__reduce__:
+            kept = (
+                name
+                for name in vars(value)
+                if not isinstance(getattr_static(type(value), name, None), cached_property)
+            )
+            return {name: vars(value)[name] for name in kept}
+        try:
+            return [[*part] if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+        except TypeError:  # such as a lock or an open file
+            return None
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return {*code.co_names}.union(
+        *(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+    )
