@@ -1,6 +1,7 @@
 """Solvers. Give `solve` a name, or one of these objects to set its options."""
 
 from novikov_opt.solvers.families import SMO, Coordinate, Newton, Proximal, SmoothNewton
+from novikov_opt.solvers.methods.central_path import CentralPath
 from novikov_opt.solvers.methods.cvxpy import CVXPY
 from novikov_opt.solvers.methods.enumeration import Exact
 from novikov_opt.solvers.methods.farthest_pair import FarthestPair
@@ -10,6 +11,7 @@ from novikov_opt.solvers.methods.hull import Hull
 from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.perceptron import Perceptron
+from novikov_opt.solvers.methods.platt import Platt
 from novikov_opt.solvers.methods.textbook import ADMM, FrankWolfe, Pegasos
 from novikov_opt.solvers.protocol import Context, Solver, SolverError
 from novikov_opt.solvers.registry import available
@@ -21,6 +23,7 @@ __all__ = [
     "LIBSVM",
     "OSQP",
     "SMO",
+    "CentralPath",
     "Context",
     "Coordinate",
     "Exact",
@@ -31,6 +34,7 @@ __all__ = [
     "Newton",
     "Pegasos",
     "Perceptron",
+    "Platt",
     "Proximal",
     "SmoothNewton",
     "Solver",

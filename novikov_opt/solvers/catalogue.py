@@ -4,10 +4,12 @@ from copy import copy
 from importlib.metadata import entry_points
 
 from novikov_opt.solvers.families import SMO, Coordinate, Newton, Proximal, SmoothNewton
+from novikov_opt.solvers.methods.central_path import CentralPath
 from novikov_opt.solvers.methods.gauss_seidel import GaussSeidel
 from novikov_opt.solvers.methods.libsvm import LIBLINEAR, LIBSVM
 from novikov_opt.solvers.methods.osqp import OSQP
 from novikov_opt.solvers.methods.perceptron import FAMILY
+from novikov_opt.solvers.methods.platt import Platt
 from novikov_opt.solvers.methods.relevance import SimpleIteration
 from novikov_opt.solvers.methods.textbook import ADMM, FrankWolfe, Pegasos
 from novikov_opt.solvers.protocol import Solver
@@ -29,6 +31,8 @@ _ALL: list[Solver] = [
     Pegasos(),
     FrankWolfe(),
     ADMM(),
+    Platt(),
+    CentralPath(),
 ]
 NAMED = {solver.name: solver for solver in _ALL}
 ENTRY_POINTS = "novikov_opt.solvers"
