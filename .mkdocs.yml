@@ -27,6 +27,9 @@ nav:
       - course/6-smoothness.md
       - course/7-fusion.md
       - course/8-hierarchies.md
+      - course/9-own-model.md
+      - course/10-parameters.md
+      - course/11-own-solver.md
   - Models:
       - models.md
       - perceptrons.md

@@ -20,6 +20,7 @@ COMMANDS = {
     "check": "certify coefficients from another program",
     "fit": "train a classifier, a regression or a one-class detector, and save it",
     "predict": "apply a saved classifier to a file",
+    "course": "write the lessons of the course into a folder, as notebooks",
 }
 _EXIT_CODES = "exit codes: 0 done, 1 ran but not certified, 2 a mistake in the input, 130 interrupted"
 

@@ -6,12 +6,12 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import jupytext
 import matplotlib.pyplot as plt
 from PIL import Image
 from sklearn.datasets import load_digits
 
 import novikov_opt as no
+from novikov_opt.cli.course import cells
 
 COURSE = Path(__file__).resolve().parents[2] / "docs" / "course"
 
@@ -20,9 +20,9 @@ def draw(lesson: Path, folder: Path) -> None:
     """Run a lesson, and save what it calls `figure`. The index's picture is also the README's."""
     names: dict = {}
     with TemporaryDirectory() as scratch, chdir(scratch):  # for the files that a lesson writes
-        for cell in jupytext.read(lesson).cells:
-            if cell.cell_type == "code":
-                exec(compile(cell.source, lesson.name, "exec"), names)
+        for kind, source in cells(lesson.read_text("utf-8")):
+            if kind == "code":
+                exec(compile(source, lesson.name, "exec"), names)
     full, target = io.BytesIO(), folder / f"{'readme' if lesson.stem == 'index' else lesson.stem}.png"
     names["figure"].savefig(full, dpi=100, bbox_inches="tight")
     plt.close("all")
