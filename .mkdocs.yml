@@ -17,7 +17,7 @@ plugins:
             show_root_members_full_path: false
 nav:
   - index.md
-  - The course:
+  - Learn:
       - course/index.md
       - course/1-perceptron.md
       - course/2-separation.md
@@ -30,28 +30,32 @@ nav:
       - course/9-own-model.md
       - course/10-parameters.md
       - course/11-own-solver.md
-  - Models:
-      - models.md
-      - perceptrons.md
-      - fusion.md
-      - bisection.md
-      - variants.md
-      - cvxpy.md
-  - Solving:
-      - solvers.md
-      - certificates.md
-      - comparing.md
-  - Classifying:
+  - Classify a file:
+      - fitting.md
+      - files.md
+      - spectra.md
       - estimators.md
       - tuning.md
-      - fitting.md
       - saved-classifiers.md
-      - files.md
+  - State a model:
+      - models.md
+      - variants.md
+      - cvxpy.md
+      - fusion.md
+      - bisection.md
+      - certificates.md
+  - Compare solvers:
+      - comparing.md
+      - studies.md
+      - solvers.md
+      - perceptrons.md
+  - Look something up:
+      - reference.md
       - command-line.md
       - plots.md
-  - Reference:
-      - benchmarks.md
       - limits.md
-      - architecture.md
-      - reference.md
+      - benchmarks.md
       - changelog.md
+  - Change the package:
+      - contributing.md
+      - architecture.md

@@ -14,9 +14,9 @@ from sklearn.datasets import load_iris
 from sklearn.svm import SVC
 
 from novikov_opt.cli import COMMANDS, main, options, output
+from novikov_opt.data.display import text_table
 from novikov_opt.data.files import read_file
 from novikov_opt.solvers.progress import bars
-from novikov_opt.studies.tables import text_table
 
 X, SPECIES = load_iris(return_X_y=True)
 

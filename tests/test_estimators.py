@@ -29,6 +29,7 @@ from novikov_opt.estimators import (
     OrderedSelectionClassifier,
     PerceptronClassifier,
     SavitzkyGolay,
+    SpectralClassifier,
     SVMClassifier,
     rule,
 )
@@ -59,6 +60,7 @@ def banded(rows=150):
         PerceptronClassifier(),
         KernelFusionClassifier(),
         OrderedSelectionClassifier(),
+        SpectralClassifier(),
         SNV(),
     ],
     ids=repr,

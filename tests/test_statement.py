@@ -25,6 +25,70 @@ MODELS = [
 ]
 
 
+THREE = no.Dataset([[0.0, 0], [1, 0], [2, 1]], [0, 1, 1])
+HINGE = "gⱼ(a·xⱼ + b) ≥ 1 − δⱼ,  δⱼ ≥ 0"
+BALANCE, BOX = "Σⱼ gⱼλⱼ = 0", "0 ≤ λⱼ ≤ C"
+# Each primal with its dual, as they follow by hand from the Lagrangian.
+WORKED = [
+    (no.SVM(THREE), ["½‖a‖² + C Σⱼ δⱼ", HINGE], ["Σⱼ λⱼ − ½‖p‖²", BOX, BALANCE, "Σⱼ gⱼλⱼxⱼ = p"]),
+    (
+        no.SVM(THREE, C=np.inf, intercept=False),
+        ["½‖a‖²", "gⱼ a·xⱼ ≥ 1"],
+        ["Σⱼ λⱼ − ½‖p‖²", "λⱼ ≥ 0", "Σⱼ gⱼλⱼxⱼ = p"],
+    ),
+    (
+        no.SVM(THREE, loss=no.SquaredHinge()),
+        ["½‖a‖² + C Σⱼ ℓ(gⱼ(a·xⱼ + b))", "ℓ(m) = max(0, 1 − m)²"],
+        ["C Σⱼ ψ(λⱼ/C) − ½‖p‖²", "λⱼ ≥ 0", BALANCE, "Σⱼ gⱼλⱼxⱼ = p", "ψ(s) = s − ¼ s²"],
+    ),
+    (
+        no.SVM(THREE, penalty=no.L1()),
+        ["‖a‖₁ + C Σⱼ δⱼ", HINGE],
+        ["Σⱼ λⱼ", BOX, BALANCE, "‖s‖∞ ≤ 1", "Σⱼ gⱼλⱼxⱼ = s"],
+    ),
+    (
+        no.NuSVM(THREE, 0.5),
+        ["½‖a‖² − νWρ + Σⱼ δⱼ", "gⱼ(a·xⱼ + b) ≥ ρ − δⱼ,  δⱼ ≥ 0"],
+        ["−½‖p‖²", "0 ≤ λⱼ ≤ 1", BALANCE, "Σⱼ λⱼ = νW", "Σⱼ gⱼλⱼxⱼ = p"],
+    ),
+    (
+        no.OneClassSVM(THREE, 0.5, no.RBF(1)),
+        ["½‖f‖² − νWρ + Σⱼ δⱼ", "f(xⱼ) ≥ ρ − δⱼ,  δⱼ ≥ 0"],
+        ["−½ ΣⱼΣₖ λⱼλₖ K(xⱼ, xₖ)", "0 ≤ λⱼ ≤ 1", "Σⱼ λⱼ = νW"],
+    ),
+    (
+        no.Regression(THREE),
+        ["½‖a‖² + C Σⱼ ℓ(yⱼ − a·xⱼ − b)", "ℓ(r) = max(0, |r| − 0.1)"],
+        ["Σⱼ yⱼλⱼ − 0.1 Σⱼ |λⱼ| − ½‖p‖²", "−C ≤ λⱼ ≤ C", "Σⱼ λⱼ = 0", "Σⱼ λⱼxⱼ = p"],
+    ),
+]
+
+
+def formulas(statement):
+    return [formula for _, formula in statement.lines]
+
+
+@pytest.mark.parametrize(("model", "primal", "dual"), WORKED)
+def test_the_printed_mathematics_is_the_worked_one(model, primal, dual):
+    assert (formulas(model.statement()), formulas(model.dual().statement())) == (primal, dual)
+
+
+def test_the_solution_meets_the_printed_optimality_conditions():
+    model = no.SVM(DATA, C=2)
+    assert formulas(model.lagrangian())[0] == "½‖a‖² + C Σⱼ δⱼ + Σⱼ λⱼ(1 − δⱼ − gⱼ(a·xⱼ + b)) − Σⱼ νⱼδⱼ"
+    solution, g = no.solve(model), DATA.signs
+    multipliers, m = solution.multipliers, solution.margins
+    slacks = np.maximum(0, 1 - m)
+    remainders = {
+        "a = Σⱼ gⱼλⱼxⱼ": solution.coef - (g * multipliers) @ DATA.X,
+        BALANCE: g @ multipliers,
+        f"mⱼ = {HINGE}": m - g * (DATA.X @ solution.coef + solution.intercept),
+        BOX: multipliers - multipliers.clip(0, 2),
+        "λⱼ(mⱼ − 1 + δⱼ) = 0,  (C − λⱼ) δⱼ = 0": [multipliers * (m - 1 + slacks), (2 - multipliers) * slacks],
+    }
+    assert formulas(model.kkt()) == [*remainders] and all(np.allclose(own, 0) for own in remainders.values())
+
+
 def assert_well_formed(source):
     assert source[:2] == source[-2:] == "$$"
     assert not any(re.search(r"[\\{$&#^_%~]", words) for words in re.findall(r"\\text\{(.*?)\}", source))

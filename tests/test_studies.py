@@ -1,5 +1,6 @@
 """Studies: exact counts under one rule, stores, seeds, papers, and other people's solvers."""
 
+import importlib
 import os
 import re
 import runpy
@@ -133,10 +134,8 @@ def test_the_baselines_reach_cvxpys_optimum(solver, intercept):
 )
 def test_frank_wolfes_corner_solves_its_linear_program(rows):
     gradient, g, c = np.array(rows, float).T
-    corner, best = (
-        _balanced_corner(gradient, g, c),
-        linprog(-gradient, A_eq=[g], b_eq=[0], bounds=[(0, own) for own in c]),
-    )
+    corner = _balanced_corner(gradient, g, c)
+    best = linprog(-gradient, A_eq=[g], b_eq=[0], bounds=[(0, own) for own in c])
     assert (
         gradient @ corner == pytest.approx(-best.fun)
         and g @ corner == 0
@@ -238,6 +237,14 @@ def test_only_what_is_new_is_run(tmp_path):
     assert new_runs([MODEL, replace(MODEL, C=0.2)]) == ["0.2"]
     assert new_runs(step=0.5) == new_runs(tol=[1e-2, 1e-3]) == ["0.1"] and new_runs(tol=1e-3) == []
     assert {row.solver for row in no.load_study(store).rows} == {"ascent(step=1)", "ascent(step=0.5)"}
+    no.compare(
+        MODEL, ascent(False, 0.5), 1e-2, repeats=1, store=store
+    )  # other code under the same name and settings
+    assert {row.solver for row in no.load_study(store).rows} == {
+        "ascent(step=1)",
+        "ascent(step=0.5)",
+        "ascent (earlier)",
+    }
 
 
 SOURCE = """
@@ -280,6 +287,50 @@ def test_a_fingerprint_follows_the_code_and_the_data_and_nothing_else():
     for model in used:
         no.solve(model, warn=False)
     assert len({*fresh}) == len(fresh) and fresh == [*map(fingerprint, used)]
+
+
+def test_a_fingerprint_follows_imports_and_wrappers(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "near.py").write_text("from far import RATE\n")
+    source = SOURCE.replace("def helper", "@__import__('functools').cache\ndef helper").replace(
+        "    return RATE", "    import near\n    return RATE"
+    )
+    found = set()
+    for rate, text in ((1, source), (1, source), (22, source), (22, source.replace("RATE * x", "RATE + x"))):
+        (tmp_path / "far.py").write_text(f"RATE = {rate}\n")
+        importlib.invalidate_caches()
+        exec(text, names := {"__name__": "__main__"})
+        found.add(solver_fingerprint(names["Mine"]()))
+    assert len(found) == 3
+
+
+def test_slips_of_a_solver_give_no_false_row_and_a_mishap_is_tried_again(tmp_path):
+    best = no.solve(MODEL).point
+
+    def solver(name, act):
+        def candidates(self, model, context):
+            act(model)
+            for _ in range(int.from_bytes(os.urandom(2)) % 3000 * (name == "lucky")):
+                yield no.Candidate(coef=np.zeros(3))
+            yield best
+
+        return type(name, (no.solvers.Solver,), {"candidates": candidates})()
+
+    needed = str(tmp_path / "needed")
+    solvers = [
+        solver("rows", lambda model: np.multiply(model.data.X, 2, out=model.data.X)),
+        solver("costs", lambda model: np.multiply(model.costs, 2, out=model.costs)),
+        solver("late", lambda model: time.sleep(1.1)),
+        solver("needy", lambda model: os.stat(needed)),
+    ]
+    rows = no.compare(MODEL, solvers, time_limit=1, repeats=1, store=tmp_path / "s.db").rows
+    assert [row.verdict for row in rows] == ["failed", "failed", "timeout", "failed"] and "in place" in rows[
+        0
+    ].reason
+    Path(needed).touch()
+    assert no.compare(MODEL, solvers, time_limit=1, repeats=1, store=tmp_path / "s.db").rows[3].solved
+    assert [row.solved for row in no.load_study(tmp_path / "s.db").rows] == [False, False, False, True]
+    assert "cannot seed" in str(no.compare(MODEL, solver("lucky", lambda model: None)))
 
 
 KILLED = """

@@ -110,6 +110,37 @@ def test_useless_classifiers_are_called_that(run):
     assert "better than guessing" in found["verdicts"][0] and found["validation"]["r2"] < 0.02
 
 
+def test_rows_that_are_equal_by_chance_are_not_taken_for_copies(run):
+    rng = np.random.default_rng(0)
+    kind = rng.integers(8, size=600)
+    label = np.where((kind % 2 == 0) != (rng.random(600) < 0.05), "yes", "no")
+    pd.DataFrame({"kind": np.array([*"abcdefgh"])[kind], "label": label}).to_csv("f.csv", index=False)
+    found = run("fit f.csv --validate --probability -o m --json")[1]
+    assert found["validation"]["error"] == found["training_error"] < 0.08 and not found["verdicts"]
+    assert np.max(run("predict m f.csv --json")[1]["probabilities"], axis=1) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_name_for_groups_stays_out_and_unseen_categories_are_counted(run):
+    frame = customers(300, 0, 0).assign(
+        patient=np.repeat([f"P{k}" for k in range(50)], 6), paid=np.arange(300) % 3 > 0
+    )
+    frame.assign(churn=np.arange(300) // 6 % 2).rename(columns={"spend": "age"}).to_csv("f.csv", index=False)
+    code, _, error = run("fit f.csv --label churn -o m")
+    assert code == 0 and "would keep together: column 7 (patient)" in error
+    expected = run("predict m f.csv")[1]
+    new = pd.read_csv("f.csv").assign(paid=frame.paid * 1).rename(columns={"age.1": "age"})
+    new.to_csv("codes.csv", index=False)
+    new.assign(plan="gold").to_csv("gold.csv", index=False)
+    assert run("predict m codes.csv")[1] == expected and "in 300 of 300 rows" in run("predict m gold.csv")[2]
+
+
+def test_tuning_leaves_the_logistic_loss_true_probabilities(run):
+    (frame := customers(600, 0, -5.5)).to_csv("f.csv", index=False)
+    assert run("fit f.csv --label churn --loss logistic --balanced -o m")[0] == 0
+    found = np.mean(run("predict m f.csv --json")[1]["probabilities"], axis=0)
+    assert found[0] == pytest.approx((frame.churn == "left").mean(), abs=0.01)
+
+
 def test_stray_cells_are_never_categories(run):
     frame = customers(100, 0, 0).astype({"age": object})
     frame.loc[7, "age"] = "forty"
@@ -216,17 +247,13 @@ FRONTS = [
 @pytest.mark.parametrize("front", FRONTS)
 @pytest.mark.parametrize("method", [None, "sigmoid", "isotonic"])
 def test_encoders_and_calibrations_are_saved_whole(front, method, tmp_path):
-    X, y = (
-        FRAME[["plan", "age", "spend", "zone"]],
-        np.digitize(FRAME.age, [35, 45] if method != "sigmoid" else [40]),
-    )
+    X = FRAME[["plan", "age", "spend", "zone"]]
+    y = np.digitize(FRAME.age, [35, 45] if method != "sigmoid" else [40])
     fitted = make_pipeline(front, SVMClassifier(probability=method is None))
     fitted = (CalibratedClassifierCV(fitted, method=method, cv=3) if method else fitted).fit(X, y)
     no.save_classifier(fitted, tmp_path / "m")
-    saved, new = (
-        no.load_classifier(tmp_path / "m"),
-        X if front is FRONTS[1] else X.replace({"plan": {"basic": "new"}, "zone": {3: 9}}),
-    )
+    saved = no.load_classifier(tmp_path / "m")
+    new = X if front is FRONTS[1] else X.replace({"plan": {"basic": "new"}, "zone": {3: 9}})
     assert np.allclose(saved.predict_proba(new.iloc[:, ::-1]), fitted.predict_proba(new), atol=1e-9)
     assert (saved.predict(new) == fitted.predict(new)).all()
     assert json.loads(zipfile.Path(tmp_path / "m", "classifier.json").read_text())["version"] == 3

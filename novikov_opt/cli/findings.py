@@ -11,7 +11,7 @@ from novikov_opt.data.sample import Sample
 from novikov_opt.numerics.arrays import Array
 from novikov_opt.selection.grids import Parameters
 from novikov_opt.studies.assessment import Assessment
-from novikov_opt.studies.tables import Section
+from novikov_opt.studies.sections import Section
 
 _NAMED, _COUNTED = (
     8,

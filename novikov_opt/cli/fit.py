@@ -12,19 +12,20 @@ from scipy import sparse
 
 import novikov_opt as no
 from novikov_opt.cli import findings, options, output, recipe, trials
-from novikov_opt.cli.predict import assess
+from novikov_opt.cli.predict import assess, note_unseen
+from novikov_opt.data.display import text_table
 from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
-from novikov_opt.numerics.arrays import dense, equal_rows
+from novikov_opt.numerics.arrays import dense
 from novikov_opt.numerics.machine import require_memory
-from novikov_opt.selection.folds import units_of
+from novikov_opt.selection.folds import copies_among, units_of
 from novikov_opt.solvers.progress import bars
 from novikov_opt.storage import SavedClassifier
 from novikov_opt.storage.archive import holds_classifier
 from novikov_opt.storage.tables import Fill
 from novikov_opt.studies import validation
 from novikov_opt.studies.assessment import Assessment, guess_for
-from novikov_opt.studies.tables import as_text
+from novikov_opt.studies.sections import as_text
 from novikov_opt.studies.validation import Tuning
 
 if TYPE_CHECKING:
@@ -88,6 +89,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     options.choose_kernel(arguments, arguments.method)
+    # The logistic loss's own probabilities would be those of the balanced classes, and not of the true ones.
+    may_balance = arguments.tune or arguments.balanced
+    arguments.probability = bool(arguments.probability or (arguments.loss == "logistic" and may_balance))
     first = trials.with_first_trials(arguments)
     _refuse_mistakes(first)
     reading, whole = options.read_for(arguments.method, first)
@@ -124,6 +128,8 @@ def run(arguments: Namespace) -> int:
         saved = _saved(first, pipeline, data, notes)
         if arguments.output:  # first, so that nothing later can lose it
             no.save_classifier(saved, arguments.output)
+        if test:
+            note_unseen(test.X, saved)
         assessments = {
             "test": test and assess(test.sample(), saved, with_scores=bool(arguments.report)),
             "validation": validated and validated.assessment,
@@ -143,7 +149,9 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         output.print_json(found)
     else:
-        output.fields(summary | {"saved": arguments.output or "no; pass -o FILE to save it"})
+        output.say(
+            text_table(None, [*summary.items(), ("saved", arguments.output or "no; pass -o FILE to save it")])
+        )
         blocks = as_text([*tables, *findings.relevances_and_bands(found)]), "\n".join(found["verdicts"])
         output.say("".join(f"\n{block}\n" for block in blocks if block)[:-1])
     if arguments.report:
@@ -200,15 +208,14 @@ def _test_file(arguments: Namespace, data: Sample, training: "Reading") -> "Read
         arguments, arguments.test, expect=expected, like=training.layout, expect_text=text, **given
     )
     if sparse.issparse(data.X):
-        kinds = equal_rows(sparse.vstack([data.X, sparse.csr_array(test.X)], "csr"))
-    elif isinstance(data, no.Dataset) and isinstance(test.sample(), no.Dataset):
-        kinds = equal_rows(np.vstack([data.X, dense(test.X)]))
+        both = sparse.vstack([data.X, sparse.csr_array(test.X)], "csr")
     else:
+        both = np.vstack([data.X, dense(test.X) if sparse.issparse(test.X) else test.X])
+    if hasattr(data.X, "iloc") or hasattr(test.X, "iloc"):
         from pandas import DataFrame
 
-        kinds = no.Records(
-            DataFrame(np.vstack([data.X, dense(test.X) if sparse.issparse(test.X) else test.X]))
-        ).kinds()
+        both = no.Records(DataFrame(both)).comparable()
+    kinds = copies_among(both)
     seen = np.isin(kinds[len(data) :], kinds[: len(data)])
     if data.groups is not None and test.groups is not None:
         seen |= np.isin(test.groups, data.groups)
@@ -233,15 +240,15 @@ def _tuned(
 
     from novikov_opt.estimators.tasks import needs_probabilities
 
-    grid, scoring, trial, is_regression = (
-        plan.grid,
-        trials.scoring_of(metric, data),
-        clone(pipeline),
-        arguments.method == "regression",
-    )
+    grid = plan.grid
+    scoring = trials.scoring_of(metric, data)
+    trial = clone(pipeline)
+    is_regression = arguments.method == "regression"
     if grid and hasattr(trial[-1], "tol") and arguments.tol is None:
         trial[-1].tol = _ROUGH
-    if arguments.probability and hasattr(trial[-1], "probability") and needs_probabilities(scoring):
+    if needs_probabilities(scoring) and not hasattr(trial, "predict_proba"):
+        if not (arguments.probability and hasattr(trial[-1], "probability")):
+            raise ValueError(f"--metric {metric} needs --probability, and --method svm, nu-svm or spectral")
         trial[-1].probability = True
     is_ample = (
         is_regression or len(data) >= _TOO_MANY_TO_NEST or np.bincount(data.codes).min() >= _MANY_OF_A_CLASS
@@ -273,10 +280,8 @@ def _tuned(
             truth = labels[rows], found.predictions, data.weights[rows], units_of(data)[rows]
             assessment = Assessment(*truth, classes, guess, found.scores, found.probabilities)
             more = {"scheme": scheme, "stopped": found.stopped, "score": found.score}
-            tuning, validated = (
-                found.tunings[0] if holdout else None,
-                _Validated(assessment, assessment.figures() | more),
-            )
+            tuning = found.tunings[0] if holdout else None
+            validated = _Validated(assessment, assessment.figures() | more)
         if grid and tuning is None:
             tuning = validation.search_grid(trial, data, grid, scoring, folds, seed, jobs, stage("tuning"))
     return tuning or Tuning({}), validated

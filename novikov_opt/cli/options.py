@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, _ArgumentGroup
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,6 +12,7 @@ import numpy as np
 import novikov_opt as no
 from novikov_opt.cli import output
 from novikov_opt.data.sample import Sample
+from novikov_opt.kernels.standard import NAMED, named_kernel, parameters_of
 from novikov_opt.terms.losses import Loss
 from novikov_opt.terms.penalties import Penalty
 
@@ -20,14 +21,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-KERNELS: dict[str, type] = {
-    "linear": no.Linear,
-    "rbf": no.RBF,
-    "poly": no.Polynomial,
-    "laplacian": no.Laplacian,
-    "potential": no.Potential,
-    "precomputed": no.Precomputed,
-}
 KERNEL_OPTIONS = ("kernel", "gamma", "degree", "coef0")
 PENALTY_OPTIONS = ("ridge", "smoothness", "order", "l1", "total_variation", "grid")
 LOSSES: dict[str, Callable[..., Loss]] = {
@@ -220,7 +213,7 @@ def add_term_options(parser: ArgumentParser) -> _ArgumentGroup:
     """The kernel, the loss and the penalty. It returns their group, for the command to add `-C` to."""
     group = parser.add_argument_group("the model")
     option = group.add_argument
-    option("--kernel", choices=KERNELS, help="(default: linear, or for one class rbf)")
+    option("--kernel", choices=NAMED, help="(default: linear, or for one class rbf)")
     option("--gamma", type=width, help="the kernel's width: a number, or scale (the default)")
     option("--degree", type=count, help="of the polynomial kernel (default: 3)")
     option("--coef0", type=float, help="of the polynomial kernel (default: 1)")
@@ -251,15 +244,12 @@ def choose_kernel(arguments: Namespace, kind: str) -> None:
 def kernel_of(arguments: Namespace) -> no.Kernel | None:
     """The kernel, or None for the linear one."""
     name = arguments.kernel or "linear"
-    kind = KERNELS[name]
-    given = {}
-    for option in ("gamma", "degree", "coef0"):
-        if (value := getattr(arguments, option)) is not None:
-            own = "alpha" if (name, option) == ("potential", "gamma") else option
-            if own not in {field.name for field in fields(kind)}:
-                raise ValueError(f"the {name} kernel has no --{option}; choose one that has, with --kernel")
-            given[own] = value
-    return None if name == "linear" else kind(**given)
+    given = {
+        option: value for option in KERNEL_OPTIONS[1:] if (value := getattr(arguments, option)) is not None
+    }
+    if stray := [option for option in given if option not in parameters_of(name)]:
+        raise ValueError(f"the {name} kernel has no --{stray[0]}; choose one that has, with --kernel")
+    return None if name == "linear" else named_kernel(name, **given)
 
 
 def loss_of(arguments: Namespace, of_residuals: bool = False) -> Loss:

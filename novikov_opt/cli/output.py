@@ -9,7 +9,7 @@ from os import PathLike
 
 import numpy as np
 
-from novikov_opt.studies.tables import printable, printable_lines
+from novikov_opt.data.display import printable_lines
 
 DONE, NOT_CERTIFIED, MISTAKE, INTERRUPTED = 0, 1, 2, 130
 
@@ -22,13 +22,6 @@ def say(text: object = "") -> None:
 def note(text: object) -> None:
     """Print a remark on standard error."""
     print(printable_lines(text), file=sys.stderr)
-
-
-def fields(values: Mapping[str, object]) -> None:
-    """Print one name and value a line."""
-    width = max(map(len, values), default=0)
-    for name, value in values.items():
-        print(printable(f"{name:<{width}}  {value}"))
 
 
 def print_json(value: object) -> None:

@@ -5,21 +5,22 @@ import io
 import re
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 import novikov_opt as no
 from novikov_opt.cli import options, output
 from novikov_opt.cli.findings import error_text
-from novikov_opt.data.cells import folded
+from novikov_opt.data.cells import NO_CATEGORY, as_categories, folded
+from novikov_opt.data.display import printable
 from novikov_opt.data.sample import Sample
 from novikov_opt.data.writing import atomically
 from novikov_opt.numerics.arrays import Array, Index
 from novikov_opt.selection.folds import units_of
 from novikov_opt.storage import SavedClassifier
-from novikov_opt.storage.tables import text_columns
+from novikov_opt.storage.tables import categories_of
 from novikov_opt.studies.assessment import Assessment, guess_for
-from novikov_opt.studies.tables import printable
 
 # A spreadsheet runs text that opens with a sign, unless it is a plain number or has nothing but signs.
 _FORMULA = re.compile(r"\s*(?![-+]\d+([.,]\d+)?\Z|[-+=@/]+\Z)[-+=@]")
@@ -47,10 +48,11 @@ def run(arguments: Namespace) -> int:
         arguments,
         need_label=False,
         expect=saved.feature_names or saved.columns,
-        expect_text=text_columns(saved.first_steps, np.arange(saved.columns)),
+        expect_text=[*categories_of(saved.first_steps, np.arange(saved.columns))],
         like=saved.notes.get("layout"),
         gaps=saved.takes_cells,
     )
+    note_unseen(reading.X, saved)
     is_full = bool(arguments.output or arguments.json) and saved.has_probabilities
     identifiers = (
         reading.identifiers if (is_full if arguments.identifiers is None else arguments.identifiers) else {}
@@ -67,10 +69,8 @@ def run(arguments: Namespace) -> int:
         heads = ["score"] if scores.ndim == 1 else [f"score {label}" for label in saved.classes]
         columns += zip(heads, scores.reshape(len(scores), -1).T, strict=True)
     assessment = None if reading.y is None else assess(reading.sample(), saved, predictions)
-    header, rows = (
-        [name for name, _ in columns],
-        zip(*(values.tolist() for _, values in columns), strict=True),
-    )
+    header = [name for name, _ in columns]
+    rows = zip(*(values.tolist() for _, values in columns), strict=True)
     if arguments.output:
         _write(arguments.output, [header, *rows])
     if arguments.json:
@@ -82,6 +82,20 @@ def run(arguments: Namespace) -> int:
         tell = output.say if arguments.output else output.note
         tell(f"error {error_text(assessment.figures(), assessment.is_regression)}")
     return output.DONE
+
+
+def note_unseen(X: Any, saved: SavedClassifier) -> None:
+    """Say how many cells hold a category that training never saw. Many may mean that a file spells them otherwise."""
+    for k, known in (
+        categories_of(saved.first_steps, np.arange(saved.columns)).items() if hasattr(X, "iloc") else ()
+    ):
+        cells = as_categories(X.iloc[:, k].to_numpy(object), known)
+        if len(unseen := cells[~np.isin(cells.astype(str), [*map(str, known), NO_CATEGORY])]):
+            name = saved.feature_names[k] if saved.feature_names else f"feature {k + 1}"
+            share = f"{len(unseen)} of {len(cells)} rows"
+            output.note(
+                f"warning: in {share}, {name} is a category that training never saw, such as {unseen[0]!r}"
+            )
 
 
 def assess(

@@ -91,10 +91,8 @@ def load(arguments: Namespace, path: str | None) -> tuple[no.Dataset, str]:
 def _as_numbers(table: Sample) -> no.Dataset:
     from novikov_opt.estimators.tables import encoded_names, table_encoder
 
-    X, y = (
-        (encoder := table_encoder("passthrough")).fit_transform(table.X),
-        table.y if table.labelled else None,
-    )
+    X = (encoder := table_encoder("passthrough")).fit_transform(table.X)
+    y = table.y if table.labelled else None
     return no.Dataset(X, y, table.weights, feature_names=encoded_names(encoder), groups=table.groups)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from scipy import sparse
 
 from novikov_opt.cli import options
+from novikov_opt.kernels.standard import NAMED, named_kernel
 from novikov_opt.terms.priors import NormBall
 
 if TYPE_CHECKING:
@@ -142,9 +143,9 @@ def _classifier(arguments: Namespace, reading: "Reading | None") -> "BaseEstimat
     kernel, penalty = options.kernel_of(arguments) or "linear", None
     if method in ("svm", "regression") and (penalty := options.penalty_of(arguments)) is None:
         raise ValueError("--ridge 0 leaves no penalty; add another, such as --l1 1")
-    if unknown := set(arguments.kernels or ()) - (known := options.KERNELS.keys() - {"precomputed"}):
+    if unknown := set(arguments.kernels or ()) - (known := NAMED.keys() - {"precomputed"}):
         raise ValueError(f"--kernels takes {', '.join(sorted(known))}, not {unknown.pop()!r}")
-    kernels = [options.KERNELS[name]() for name in _fused_kernels(arguments)]
+    kernels = [named_kernel(name) for name in _fused_kernels(arguments)]
     if arguments.views and reading:
         kernels = [own.on(_view(view, reading)) for view in arguments.views for own in kernels]
     values = {name: getattr(arguments, name) for name in _AS_GIVEN}

@@ -1,5 +1,6 @@
 """What `fit --tune` and `--try` search over, and the score by which they choose."""
 
+import re
 from argparse import ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _UNEVEN = 0.9  # a smallest class under this share of the largest makes balanced classes worth a try
 _RARE = 0.2  # under this share, a low error can be had by ignoring it
+_OF_NUMBERS = re.compile(r"r2|explained_variance|.*_(error|deviance)(_score)?")
 _OF_ONE_CLASS = {  # metrics that need to be told the positive class: scikit-learn's function, and what it takes
     "f1": ("f1_score", "predict"),
     "precision": ("precision_score", "predict"),
@@ -36,10 +38,8 @@ _OF_ONE_CLASS = {  # metrics that need to be told the positive class: scikit-lea
 def trial(text: str) -> tuple[str, Sequence[object]]:
     """An argument type: NAME=VALUE,VALUE. Each value is read as its own option would read it."""
     name, _, values = text.partition("=")
-    name, parser = (
-        name.replace("-", "_"),
-        ArgumentParser(exit_on_error=False, allow_abbrev=False, add_help=False),
-    )
+    name = name.replace("-", "_")
+    parser = ArgumentParser(exit_on_error=False, allow_abbrev=False, add_help=False)
     recipe.add_arguments(parser)
 
     def read(value: str) -> object:
@@ -120,7 +120,7 @@ def _default_grid(arguments: Namespace, pipeline: "Pipeline", data: Sample) -> d
         "svm": dict(default_grid(classifier, data)) if method == "svm" and arguments.C is None else {},
         "nu-svm": {"nu": _nus(arguments, data) if method == "nu-svm" else []},
         "regression": {"C": AUTO},
-        "spectral": {"C": [0.01, 0.1, 1, 10, 100]},
+        "spectral": {"C": [0.001, 0.01, 0.1, 1, 10], "derivatives": [1, 2]},
         "ordered": {"C": [0.0001, 0.001, 0.01, 0.1, 1], "selectivity": [3, 1, 0.3]},
         "fusion": {"C": [0.1, 1, 10, 100]},
         "perceptron": {"passes": [3, 20, 200]},
@@ -165,6 +165,9 @@ def metric_of(arguments: Namespace, data: Sample) -> str | None:
             f" Did you mean {name}?" for name in get_close_matches(arguments.metric, get_scorer_names(), 1)
         )
         raise ValueError(f"--metric takes scikit-learn's names, such as f1_macro, roc_auc or r2.{close}")
+    if bool(_OF_NUMBERS.fullmatch(arguments.metric)) != (arguments.method == "regression"):
+        kind = "classes; try r2" if arguments.method == "regression" else "--method regression; try f1_macro"
+        raise ValueError(f"--metric {arguments.metric} is for {kind}")
     return str(arguments.metric)
 
 

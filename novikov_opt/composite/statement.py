@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from novikov_opt.data.display import one_line, text_table
 from novikov_opt.data.spelling import spelt
 
 _SUBSCRIPTS, _SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₚₜ", "⁰¹²⁻ᵀᵖ"
@@ -46,9 +47,8 @@ class Statement:
 
     def __str__(self) -> str:
         lines = [*self.lines, *labelled("where", self.notes)]
-        width = max(len(label) for label, _ in lines)
-        text = [self.title, *(f"  {label:<{width}}  {line}" for label, line in lines)]
-        return spelt("\n".join(map(one_line, text)))
+        table = text_table(None, ((label, one_line(line)) for label, line in lines), indent="  ")
+        return f"{spelt(one_line(self.title))}\n{table}"
 
     __repr__ = __str__
 
@@ -93,7 +93,3 @@ def latex_text(words: object) -> str:
         return "-{}" if match[0] == "-" else f"${{{_SIGNS.get(match[0]) or latex(match[0]).strip()}}}$"
 
     return _OUT_OF_TEXT.sub(escaped, one_line(str(words)))
-
-
-def one_line(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text)

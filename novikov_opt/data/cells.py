@@ -26,7 +26,8 @@ def tidy(cell: object) -> str:
 
 def folded(cell: object) -> float | str:
     """What two files' spellings of one name share: its number, or else its letters in one case."""
-    text = tidy(cell).casefold()
+    text = tidy(cell).casefold().removesuffix(" 00:00:00")  # a spreadsheet gives a date the time of midnight
+    text = {"false": "0", "true": "1"}.get(text, text)
     return int(text) if text.isdecimal() else number(text) if np.isfinite(number(text)) else text
 
 

@@ -18,7 +18,6 @@ from novikov_opt.numerics.arrays import (
     as_matrix,
     checksum,
     column_range,
-    equal_rows,
     survey,
 )
 from novikov_opt.numerics.caching import cached_property
@@ -43,6 +42,11 @@ class Dataset(Sample):
         positions: Where each feature lies on an axis, such as its wavelength. By default they are read
             from names that differ only in a number: `850`, `X3999.64`, `900 nm`.
         groups: One group a row, such as the specimen. Validation keeps a group in one fold.
+
+    Examples:
+        >>> data = no.Dataset([[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]], ["no", "yes", "yes"])
+        >>> data.signs.tolist(), len(data.take([0, 1]))
+        ([-1.0, 1.0, 1.0], 2)
     """
 
     X: Matrix
@@ -88,14 +92,19 @@ class Dataset(Sample):
             high=high,
         )
 
+    def has_changed(self, thorough: bool = True) -> bool:
+        """Whether X was changed in place. Unless `thorough`, only a sample of it is looked at."""
+        return _sample_mark(self.X) != self.marks.sample or (
+            thorough and checksum(self.X) != self.marks.whole
+        )
+
     def require_unchanged(self) -> None:
         """Refuse an X that was changed in place, as what is known of it would no longer hold.
 
         The first solve looks at a sample of it, and later ones at all of it.
         """
-        marks, used = self.marks, self.marks.used
-        marks.used = True
-        if _sample_mark(self.X) != marks.sample or (used and checksum(self.X) != marks.whole):
+        used, self.marks.used = self.marks.used, True
+        if self.has_changed(thorough=used):
             raise ValueError("X was changed in place after its Dataset was made; make a new Dataset(X, y)")
 
     @cached_property
@@ -114,7 +123,7 @@ class Dataset(Sample):
         middle = (low + high) / 2
         return np.where(np.abs(middle) > 8 * (high - low), middle, 0.0)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The feature names, or `x0`, `x1`, … where there are none."""
         return self.feature_names or tuple(f"x{i}" for i in range(self.X.shape[1]))
@@ -122,8 +131,8 @@ class Dataset(Sample):
     def rows(self, index: Index) -> Matrix:
         return self.X[index]
 
-    def kinds(self) -> Array:
-        return equal_rows(self.X)
+    def comparable(self) -> Matrix:
+        return self.X
 
     def replace(self, **changes: Any) -> "Dataset":
         """A data set with some of the constructor's arguments changed."""

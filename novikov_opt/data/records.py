@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from novikov_opt.data.dataset import positions_in
 from novikov_opt.data.sample import Sample
-from novikov_opt.numerics.arrays import Array, Index, equal_rows
+from novikov_opt.numerics.arrays import Array, Index
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,6 +23,11 @@ class Records(Sample):
         y: One label a row.
         weights: One weight ≥ 0 a row.
         groups: One group a row. Validation keeps a group in one fold.
+
+    Examples:
+        >>> import pandas as pd
+        >>> no.Records(pd.DataFrame({"colour": ["red", "blue"], "age": [31, None]}), ["no", "yes"])
+        Records(2 rows × 2 columns)
     """
 
     def __init__(
@@ -45,8 +50,8 @@ class Records(Sample):
     def rows(self, index: Index) -> "DataFrame":
         return self.X.iloc[index]
 
-    def kinds(self) -> Array:
-        return equal_rows(np.column_stack([column.factorize()[0] for _, column in self.X.items()]))
+    def comparable(self) -> Array:
+        return np.column_stack([column.factorize()[0] for _, column in self.X.items()])
 
     def replace(self, **changes: Any) -> "Records":
         given = {"X": self.X, "y": self.y if self.labelled else None, "weights": self.weights}

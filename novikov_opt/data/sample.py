@@ -37,8 +37,8 @@ class Sample(ABC):
         """Some rows of X."""
 
     @abstractmethod
-    def kinds(self) -> Array:
-        """A number for each row, the same for equal rows and for no others."""
+    def comparable(self) -> Matrix:
+        """A matrix of numbers, whose cells are equal where those of X are."""
 
     @abstractmethod
     def replace(self, **changes: Any) -> Self:

@@ -25,7 +25,12 @@ from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.objects import Objects
 from novikov_opt.estimators.rule import Rule
 from novikov_opt.kernels.algebra import Kernel
-from novikov_opt.kernels.standard import RBF, Laplacian, Linear, Polynomial, Precomputed, as_kernel
+from novikov_opt.kernels.standard import (
+    Linear,
+    Precomputed,
+    as_kernel,
+    named_kernel,
+)
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex
@@ -120,7 +125,7 @@ class Estimator(BaseEstimator):
 
     def _kernel(self) -> Kernel | None:
         """The kernel of an estimator that has `SVC`'s four parameters for it, or None for the linear one."""
-        kernel = kernel_of(self.kernel, self.gamma, self.degree, self.coef0)
+        kernel = kernel_of(self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
         if kernel and (self._penalty() != Ridge() or getattr(self, "constraints", None)):
             raise ValueError("a penalty or constraints act on coefficients, so they need kernel='linear'")
         if not isinstance(self.kernel, str) and (self.gamma, self.degree, self.coef0) != ("scale", 3, 0):
@@ -319,21 +324,15 @@ def term_of(given: Term | str | None, named: Mapping[str, Term], role: str) -> T
     return named[given]
 
 
-def kernel_of(
-    kernel: KernelLike, gamma: float | str = "scale", degree: int = 3, coef0: float = 0.0
-) -> Kernel | None:
+def kernel_of(kernel: KernelLike, **values: object) -> Kernel | None:
     """The kernel that a name, a term or a function stands for, or None for the linear one."""
-    named = {
-        "linear": Linear(),
-        "rbf": RBF(gamma),
-        "poly": Polynomial(degree, gamma, coef0),
-        "laplacian": Laplacian(gamma),
-        "precomputed": Precomputed(),
-    }
-    if isinstance(kernel, str) and kernel not in named:
-        why = "is not positive semidefinite, so no fit could be certified" if kernel == "sigmoid" else ""
-        raise ValueError(f"the kernel {kernel!r} {why or 'is unknown'}; use {', '.join(named)} or a term")
-    term = named[kernel] if isinstance(kernel, str) else Linear() if kernel is None else as_kernel(kernel)
+    term = (
+        named_kernel(kernel, **values)
+        if isinstance(kernel, str)
+        else Linear()
+        if kernel is None
+        else as_kernel(kernel)
+    )
     return None if term == Linear() else term
 
 

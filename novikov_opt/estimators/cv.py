@@ -209,6 +209,12 @@ class SVMClassifierCV(ClassifierMixin, _Tuned):
         best_index_: The best candidate's place in `cv_results_`.
         best_estimator_: The final fit, which is certified to `tol`.
         out_of_fold_scores_: Each row's `decision_function` under the best candidate, from a fit that did not see it.
+
+    Examples:
+        >>> data = no.generate.rings()
+        >>> search = no.estimators.SVMClassifierCV().fit(data.X, data.y)
+        >>> sorted(search.best_params_), search.best_score_ > 0.95
+        (['C', 'gamma'], True)
     """
 
     _tuned, score = SVMClassifier, _Tuned.score
@@ -271,6 +277,11 @@ class SVMRegressorCV(RegressorMixin, _Tuned):
 
     Its arguments and attributes are those of `SVMRegressor` and `SVMClassifierCV`. The folds are not stratified, the
     default score is R², and `out_of_fold_scores_` holds predictions.
+
+    Examples:
+        >>> wave = no.generate.wave()
+        >>> no.estimators.SVMRegressorCV(Cs=[0.001, 10], gammas=[1.0]).fit(wave.X, wave.y).best_params_
+        {'C': 10, 'gamma': 1.0}
     """
 
     _tuned, score = SVMRegressor, _Tuned.score

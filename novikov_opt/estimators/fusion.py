@@ -77,6 +77,12 @@ class KernelFusionClassifier(_FusionClassifier):
 
     Attributes:
         relevance_: r for each kernel, averaged over the problems. Each solution has its own `relevance`.
+
+    Examples:
+        >>> data = no.generate.rings()
+        >>> fused = no.estimators.KernelFusionClassifier([no.Linear(), no.RBF()]).fit(data.X, data.y)
+        >>> int(fused.relevance_.argmax())
+        1
     """
 
     def __init__(
@@ -128,6 +134,12 @@ class OrderedSelectionClassifier(SelectorMixin, _FusionClassifier):
 
     Attributes:
         relevance_: r for each feature, averaged over the problems. Each solution has its own `relevance`.
+
+    Examples:
+        >>> data, planted = no.generate.planted_bands(100, 80, width=8, shift=1)
+        >>> kept = no.estimators.OrderedSelectionClassifier(C=0.01).fit(data.X, data.y).get_support()
+        >>> bool((kept == planted).mean() > 0.9)
+        True
     """
 
     def __init__(

@@ -42,6 +42,11 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         classes_: The labels, sorted.
         n_features_in_: The number of columns.
         hierarchies_: A `Hierarchy` for each class, whose score is positive where it claims a row.
+
+    Examples:
+        >>> data = no.generate.spirals()
+        >>> no.estimators.HierarchicalNormalClassifier().fit(data.X, data.y).score(data.X, data.y)
+        1.0
     """
 
     def __init__(

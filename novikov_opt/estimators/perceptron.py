@@ -39,6 +39,11 @@ class PerceptronClassifier(Classifier):
         time_limit: Seconds for each two-class problem.
         warm_start: Whether `fit` goes on from where it stopped, on the same data.
         n_jobs: How many problems joblib solves at once.
+
+    Examples:
+        >>> data = no.generate.separable()
+        >>> no.estimators.PerceptronClassifier().fit(data.X, data.y).score(data.X, data.y)
+        1.0
     """
 
     def __init__(

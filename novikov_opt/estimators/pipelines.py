@@ -103,7 +103,20 @@ def _give_positions(steps: Mapping[str, BaseEstimator], data: Sample) -> bool:
 def fitted(
     estimator: BaseEstimator, data: Sample, parameters: Mapping[str, object] | None = None
 ) -> BaseEstimator:
-    """A clone fitted on the data, with its weights and positions given to each step that takes them."""
+    """A clone fitted on the data, with its weights and positions given to each step that takes them.
+
+    Args:
+        estimator: Any scikit-learn estimator or `Pipeline`. It is left as it is.
+        data: A `Dataset`, or `Records`.
+        parameters: Values to set first, such as those that `tune` chose.
+
+    Returns:
+        The fitted clone.
+
+    Examples:
+        >>> no.fitted(no.estimators.SVMClassifier(), no.generate.rings(), {"C": 10}).C
+        10
+    """
     estimator = clone(clone(estimator).set_params(**parameters or {}))  # a parameter may itself be a step
     _give_positions(steps := _steps(estimator), data)
     if np.all(data.weights == 1):

@@ -73,6 +73,11 @@ class SVMRegressor(RegressorMixin, _OneFunction):
         cache_size: The most megabytes for kernel values.
         verbose: Whether to print a line for each model that is solved.
         warm_start: Whether `fit` starts from the last solution.
+
+    Examples:
+        >>> wave = no.generate.wave()
+        >>> no.estimators.SVMRegressor(C=10).fit(wave.X, wave.y).score(wave.X, wave.y) > 0.9
+        True
     """
 
     def __init__(
@@ -155,6 +160,10 @@ class OneClassDetector(OutlierMixin, _OneFunction):
         cache_size: The most megabytes for kernel values.
         verbose: Whether to print a line for each model that is solved.
         warm_start: Whether `fit` starts from the last solution.
+
+    Examples:
+        >>> no.estimators.OneClassDetector(nu=0.1).fit(no.generate.blobs().X).predict([[50.0, 50.0]]).tolist()
+        [-1]
     """
 
     def __init__(

@@ -20,7 +20,12 @@ def normal_variate(X: Array) -> Array:
 
 
 class SNV(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """The standard normal variate: each spectrum is brought to mean 0 and standard deviation 1."""
+    """The standard normal variate: each spectrum is brought to mean 0 and standard deviation 1.
+
+    Examples:
+        >>> no.estimators.SNV().fit_transform([[1.0, 3.0], [10.0, 50.0]]).tolist()
+        [[-1.0, 1.0], [-1.0, 1.0]]
+    """
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Note the columns. Nothing is learnt."""
@@ -48,6 +53,11 @@ class SavitzkyGolay(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Attributes:
         matrix_: The sparse matrix by which rows are multiplied.
+
+    Examples:
+        >>> squares = [[1.0, 4.0, 9.0, 16.0, 25.0]]
+        >>> no.estimators.SavitzkyGolay(window=3, derivative=1).fit_transform(squares).round(6).tolist()
+        [[2.0, 4.0, 6.0, 8.0, 10.0]]
     """
 
     def __init__(

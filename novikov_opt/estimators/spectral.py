@@ -1,4 +1,4 @@
-"""A linear SVM on four views of a spectrum at once, whose planes fold back onto the spectrum's own axis."""
+"""A linear SVM on several views of a spectrum at once, whose planes fold back onto the spectrum's own axis."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,9 +22,9 @@ from novikov_opt.solvers.protocol import Solver
 _DEGREE = 2
 _FLAT = 1e-10  # a deviation under this share of the spectra's size is rounding
 _VIEWS = (
-    "xⱼ = (u·sⱼ, v·sⱼ′) holds the centred spectrum sⱼ and its Savitzky–Golay derivative sⱼ′",
-    "uᵢ² = ¼(1/σᵢ² + 1/σ²), for the deviation σᵢ of feature i and their root mean square σ; v is the same for s′",
-    "so xⱼ·xₖ is the mean of four kernels: s and s′, each standardised by feature and by one overall deviation",
+    "xⱼ holds V views of a spectrum side by side: the spectrum and its Savitzky–Golay derivatives, each centred",
+    "feature i of a view is multiplied by the root of (1/σᵢ² + 1/σ²)/(2V), where σᵢ² is its variance and σ² their mean",
+    "so xⱼ·xₖ is the mean of 2V kernels: each view, standardised by feature and by one overall deviation",
 )
 
 
@@ -36,18 +36,20 @@ class Views:
     matrix: Matrix
 
     @staticmethod
-    def of(sample: Dataset, window: int) -> "Views":
+    def of(sample: Dataset, window: int, derivatives: int) -> "Views":
         X, share, size = dense(sample.X), sample.weights / sample.weights.sum(), sample.X.shape[1]
         require_memory(5 * X.size, "the views of the spectra")
         if whole(window, "window") % 2 == 0 or window <= _DEGREE:
             raise ValueError(f"window is an odd number of points, at least 3, not {window}")
         filters, centre = [sparse.eye_array(size, format="csr")], share @ X
-        if size > _DEGREE:  # a short spectrum takes the widest window that fits
-            derivative = SavitzkyGolay(min(window, size - 1 + size % 2), _DEGREE, 1, sample.positions)
-            filters.append(derivative.fit(X[:1]).matrix_)
+        if derivatives not in range(_DEGREE + 1):
+            raise ValueError(f"derivatives is 0, 1 or 2, not {derivatives!r}")
+        window = min(window, size - 1 + size % 2)  # a short spectrum takes the widest window that fits
+        for order in range(1, 1 + derivatives * (size > _DEGREE)):
+            filters.append(SavitzkyGolay(window, _DEGREE, order, sample.positions).fit(X[:1]).matrix_)
         flat = (_FLAT * np.abs(X[sample.live]).max()) ** 2
         scaled = [F @ sparse.diags_array(_scales(share @ ((X - centre) @ F) ** 2, flat)) for F in filters]
-        return Views(centre, sparse.hstack(scaled, "csr"))
+        return Views(centre, sparse.hstack(scaled, "csr") / len(filters) ** 0.5)
 
     def __call__(self, data: Dataset) -> Dataset:
         return Dataset((dense(data.X) - self.centre) @ self.matrix, data.y, data.weights)
@@ -59,11 +61,11 @@ class Views:
 
 
 def _scales(variances: Array, flat: float) -> Array:
-    """The two kernels of one view have the same features, so they add up to one with these scales."""
+    """The two kernels of one view have the same features, so their mean is one kernel with these scales."""
     is_live = variances > flat
     if not is_live.any():
         return np.zeros(len(variances))
-    return is_live * np.sqrt((1 / np.where(is_live, variances, 1.0) + 1 / variances.mean()) / 4)
+    return is_live * np.sqrt((1 / np.where(is_live, variances, 1.0) + 1 / variances.mean()) / 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,6 +87,7 @@ class SpectralClassifier(SupportVectorClassifier):
     Args:
         C: The price of loss.
         window: The odd number of points in the derivative's window.
+        derivatives: How many derivatives are views. The second helps on smooth spectra, and can harm on noisy ones.
         positions: Where each feature lies on its axis; by default read from a data frame's column names.
         class_weight: A dict from labels to multiples of C, or "balanced".
         probability: Whether to calibrate `predict_proba` on held-out scores, which takes five more fits.
@@ -99,6 +102,11 @@ class SpectralClassifier(SupportVectorClassifier):
         coef_: For each pair, a coefficient for each point of the spectrum. With more than two classes, a positive
             score is a vote for the pair's first class, and a tied vote goes by the scores.
         solutions_: Each pair's `Solution`, whose own coefficients are those of the views.
+
+    Examples:
+        >>> spectra, _ = no.generate.planted_bands(60, 100, shift=1)
+        >>> no.estimators.SpectralClassifier().fit(spectra.X, spectra.y).coef_.shape
+        (1, 100)
     """
 
     _takes_objects = False
@@ -109,6 +117,7 @@ class SpectralClassifier(SupportVectorClassifier):
         *,
         C: float = 1.0,
         window: int = 11,
+        derivatives: int = 1,
         positions: ArrayLike | None = None,
         class_weight: ClassWeight = None,
         probability: bool = False,
@@ -120,6 +129,7 @@ class SpectralClassifier(SupportVectorClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.C, self.window, self.positions, self.class_weight = C, window, positions, class_weight
+        self.derivatives = derivatives
         self.probability, self.random_state = probability, random_state
         self.solver, self.tol, self.time_limit = solver, tol, time_limit
         self.warm_start, self.n_jobs = warm_start, n_jobs
@@ -131,7 +141,7 @@ class SpectralClassifier(SupportVectorClassifier):
         return partial(SpectralSVM, C=self.C)
 
     def _prepared(self, sample: Dataset) -> tuple[Dataset, Kernel | None]:
-        self._views = Views.of(sample, self.window)
+        self._views = Views.of(sample, self.window, self.derivatives)
         return self._views(self._weighted(sample)), None
 
     def _fit_sample(self, sample: Dataset) -> None:

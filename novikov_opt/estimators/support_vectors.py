@@ -38,7 +38,7 @@ Seed: TypeAlias = int | np.random.RandomState | None
 _Problem: TypeAlias = tuple[Dataset, Array | None, SharedKernel | None]  # with a pair's rows and kernel
 
 _NO_PAIRS = "decision_function_shape='ovo' needs a fit of the pairs; fit with multi_class='ovo' or 'auto'"
-NO_MARGIN = "there is no margin at this nu, as the classes overlap too much; raise nu"
+NO_MARGIN = "there is no margin at this nu, as the classes overlap too much; raise nu, or use C in its place"
 _TINY = 500  # rows up to which a pair is mostly Python, which threads only slow
 _SMALL = 5000  # rows up to which whole pairs keep the cores busier than one pair's kernel does
 
@@ -105,12 +105,10 @@ class SupportVectorClassifier(Classifier):
     def _held_out(self, data: Dataset, splits: Sequence[Split]) -> list[Array]:
         """The columns of scores of each split's test rows, from a fit on its training rows."""
         twin, found = clone(self), []
-        twin.kernel_, twin.classes_, twin._objects, twin.verbose = (
-            self.kernel_,
-            self.classes_,
-            self._objects,
-            False,
-        )
+        twin.kernel_ = self.kernel_
+        twin.classes_ = self.classes_
+        twin._objects = self._objects
+        twin.verbose = False
         for train, test in splits:
             twin._fit(data.replace(weights=data.weights * np.bincount(train, minlength=len(data))))
             found.append(twin.rule_.scores(data.X[test]))
@@ -256,7 +254,7 @@ def _solve(
     if solution.margin == 1 or not isinstance(decision := solution.decision, Plane | Expansion):
         return solution
     if not solution.margin > 0:
-        raise NoMarginError(f"{NO_MARGIN} ({solution.status})")
+        raise NoMarginError(NO_MARGIN)
     scaled = replace(
         decision, coef=decision.coef / solution.margin, intercept=decision.intercept / solution.margin
     )

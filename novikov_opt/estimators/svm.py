@@ -61,6 +61,12 @@ class SVMClassifier(SupportVectorClassifier):
         verbose: Whether to print a line for each model that is solved.
         warm_start: Whether `fit` starts from the last solutions.
         n_jobs: How many problems joblib solves at once. By default the solvers' own threads use the cores.
+
+    Examples:
+        >>> data = no.generate.rings()
+        >>> classifier = no.estimators.SVMClassifier(C=10).fit(data.X, data.y)
+        >>> print(classifier.score(data.X, data.y), classifier.certificates_[0].status)
+        1.0 optimal
     """
 
     def __init__(
@@ -166,6 +172,11 @@ class NuSVMClassifier(SupportVectorClassifier):
         verbose: Whether to print a line for each model that is solved.
         warm_start: Whether `fit` starts from the last solutions.
         n_jobs: How many pairs joblib solves at once. By default the solvers' own threads use the cores.
+
+    Examples:
+        >>> data = no.generate.rings()
+        >>> len(no.estimators.NuSVMClassifier(nu=0.2).fit(data.X, data.y).support_) >= 0.2 * len(data)
+        True
     """
 
     multi_class, fit_intercept = "ovo", True

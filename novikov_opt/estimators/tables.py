@@ -29,6 +29,10 @@ class Spelling(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Attributes:
         known_: The spellings of each column.
+
+    Examples:
+        >>> no.estimators.Spelling().fit([["Red"], ["Blue"]]).transform([[" RED"], [None]]).tolist()
+        [['Red'], ['(missing)']]
     """
 
     def fit(self, X: Any, y: object = None) -> Self:
@@ -68,6 +72,15 @@ def table_encoder(scaler: BaseEstimator | str = StandardScaler()) -> ColumnTrans
 
     Args:
         scaler: For the numbers, or "passthrough" for none.
+
+    Returns:
+        A `ColumnTransformer`, not yet fitted.
+
+    Examples:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"age": [20, None, 40], "colour": ["red", "blue", "red"]})
+        >>> no.estimators.table_encoder("passthrough").fit_transform(table).tolist()
+        [[20.0, 0.0, 1.0], [30.0, 1.0, 0.0], [40.0, 0.0, 1.0]]
     """
     numbers = Pipeline([("fill", median_filler()), ("scale", scaler)])
     categories = Pipeline([("spell", Spelling()), ("encode", OneHotEncoder(handle_unknown="ignore"))])

@@ -41,7 +41,13 @@ class Basis(NamedTuple):
 
 
 class Kernel(ABC):
-    """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns."""
+    """A kernel. Kernels add, multiply and take positive multiples, and `on` restricts one to some columns.
+
+    Examples:
+        >>> kernel = no.Linear() + 2 * no.RBF(1).on([0])
+        >>> kernel([[1.0, 2.0]]).tolist()
+        [[7.0]]
+    """
 
     precomputed = False
     is_semidefinite = False  # whether that is known; any other kernel is tested on the data

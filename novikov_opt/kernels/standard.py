@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from math import comb
 from typing import TypeAlias
 
@@ -59,7 +59,12 @@ def _shown(value: Width) -> str:
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """x·y."""
+    """x·y.
+
+    Examples:
+        >>> no.Linear()([[1.0, 2.0]], [[3.0, 4.0]]).tolist()
+        [[11.0]]
+    """
 
     is_semidefinite = True
 
@@ -81,7 +86,17 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Polynomial(Kernel):
-    """(gamma·x·y + coef0)^degree."""
+    """(gamma·x·y + coef0)^degree.
+
+    Args:
+        degree: A whole number.
+        gamma: A number, "scale" or "auto", as for `RBF`.
+        coef0: A number, at least 0.
+
+    Examples:
+        >>> no.Polynomial(2, gamma=1, coef0=1)([[1.0]], [[2.0]]).tolist()
+        [[9.0]]
+    """
 
     degree: int = 3
     gamma: Width = "scale"
@@ -225,7 +240,15 @@ class _Radial(Kernel):
 
 @dataclass(frozen=True)
 class RBF(_Radial):
-    """exp(−gamma·‖x − y‖²). The default width is scikit-learn's, 1/(n·var X), with the rows weighted."""
+    """exp(−gamma·‖x − y‖²). The default width is scikit-learn's, 1/(n·var X), with the rows weighted.
+
+    Args:
+        gamma: A number; "scale" for 1/(n·var X); or "auto" for 1/n, where n counts the features.
+
+    Examples:
+        >>> no.RBF(gamma=0.5)([[0.0]], [[2.0]]).round(4).tolist()  # e⁻²
+        [[0.1353]]
+    """
 
     gamma: Width = "scale"
 
@@ -244,7 +267,15 @@ class RBF(_Radial):
 
 @dataclass(frozen=True)
 class Potential(_Radial):
-    """1/(1 + alpha·‖x − y‖²)."""
+    """1/(1 + alpha·‖x − y‖²).
+
+    Args:
+        alpha: A number, "scale" or "auto", as for `RBF`.
+
+    Examples:
+        >>> no.Potential(alpha=1)([[0.0]], [[2.0]]).round(4).tolist()
+        [[0.2]]
+    """
 
     alpha: Width = "scale"
 
@@ -263,7 +294,15 @@ class Potential(_Radial):
 
 @dataclass(frozen=True)
 class Laplacian(_Radial):
-    """exp(−gamma·‖x − y‖₁). The default width is 1/(n·std X)."""
+    """exp(−gamma·‖x − y‖₁). The default width is 1/(n·std X).
+
+    Args:
+        gamma: A number; "scale" for 1/(n·std X); or "auto" for 1/n.
+
+    Examples:
+        >>> no.Laplacian(gamma=1)([[0.0, 0.0]], [[1.0, 1.0]]).round(4).tolist()  # e⁻²
+        [[0.1353]]
+    """
 
     gamma: Width = "scale"
 
@@ -291,7 +330,14 @@ class Laplacian(_Radial):
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """The data's X is the Gram matrix. To predict, give the kernel between new rows and training rows."""
+    """The data's X is the Gram matrix. To predict, give the kernel between new rows and training rows.
+
+    Examples:
+        >>> data = no.generate.blobs()
+        >>> solution = no.solve(no.SVM(no.Dataset(data.X @ data.X.T, data.y), kernel=no.Precomputed()))
+        >>> solution.predict(data.X[:3] @ data.X.T).shape
+        (3,)
+    """
 
     precomputed = True
 
@@ -319,6 +365,13 @@ class CustomKernel(Kernel):
     """Your own kernel: `function(A, B)` returns the matrix between the rows of A and those of B.
 
     It may be called from several threads at once.
+
+    Args:
+        function: From two matrices of rows to the matrix of the kernel's values.
+
+    Examples:
+        >>> no.CustomKernel(lambda A, B: np.minimum(A, B.T))([[1.0], [3.0]]).tolist()
+        [[1.0, 1.0], [1.0, 3.0]]
     """
 
     function: Callable[[Matrix, Matrix], Matrix]
@@ -337,6 +390,34 @@ class CustomKernel(Kernel):
 
     def __str__(self) -> str:
         return f"{getattr(self.function, '__name__', 'function')}(x, y)"
+
+
+NAMED: dict[str, type] = {
+    "linear": Linear,
+    "rbf": RBF,
+    "poly": Polynomial,
+    "laplacian": Laplacian,
+    "potential": Potential,
+    "precomputed": Precomputed,
+}
+
+
+def parameters_of(name: str) -> dict[str, str]:
+    """The named kernel's own word for each of gamma, degree and coef0 that it has."""
+    if name not in NAMED:
+        why = (
+            "is not positive semidefinite, so no fit could be certified"
+            if name == "sigmoid"
+            else "is unknown"
+        )
+        raise ValueError(f"the kernel {name!r} {why}; use {', '.join(NAMED)} or a term")
+    return {part.name.replace("alpha", "gamma"): part.name for part in fields(NAMED[name])}
+
+
+def named_kernel(name: str, **values: object) -> Kernel:
+    """With those of the values that it has. For any that are not given, it keeps the term's own defaults."""
+    own = parameters_of(name)
+    return NAMED[name](**{own[parameter]: value for parameter, value in values.items() if parameter in own})
 
 
 def as_kernel(kernel: object) -> Kernel:

@@ -12,7 +12,20 @@ from novikov_opt.terms.coupling import Coupling
 
 
 class Band(NamedTuple):
-    """Selected neighbours: the names at its ends, its features' numbers, and its share of all relevance."""
+    """Selected neighbours: the names at its ends, its features' numbers, and its share of all relevance.
+
+    Attributes:
+        first: The name of its first feature.
+        last: That of its last.
+        features: The numbers of all its features.
+        share: Its share of all the relevance.
+
+    Examples:
+        >>> data, _ = no.generate.planted_bands(100, 80, width=8, shift=1)
+        >>> band = no.solve(no.Fusion(data, 0.01, no.unit_free_prior(data, 0.01))).bands[0]
+        >>> len(band.features) > 3, 0 < band.share < 1
+        (True, True)
+    """
 
     first: str
     last: str
@@ -32,6 +45,11 @@ class FusionSolution(RelevanceSolution, SVMSolution):
         support: Which of them are selected.
         rule: When one counts as selected.
         bands: The runs of selected neighbours, in the order of their positions.
+
+    Examples:
+        >>> solution = no.solve(no.Fusion(no.Dataset([[0, 5], [1, 5]], [0, 1], feature_names=["useful", "flat"]), C=10))
+        >>> list(solution.selected)
+        ['useful']
     """
 
     names: tuple[str, ...]

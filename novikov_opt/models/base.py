@@ -30,7 +30,13 @@ class Stated(Protocol):
 
 
 class Model(ABC, Generic[S]):
-    """An optimization problem. It says what to solve, and never solves. `S` is the type of its solution."""
+    """An optimization problem. It says what to solve, and never solves. `S` is the type of its solution.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> isinstance(model, no.Model), model.statement().title
+        (True, 'Linear SVM: 100 rows, 2 features')
+    """
 
     maximises = False
     sense = 1.0  # −1 if the objective that is shown is minus the one that the bounds are on

@@ -35,7 +35,13 @@ _ROUNDING = 1e-9  # how far the search's own values, which come from sums of squ
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BisectionSolution(Solution):
-    """A split into two parts. Its `objective` is their separability."""
+    """A split into two parts. Its `objective` is their separability.
+
+    Examples:
+        >>> solution = no.solve(no.Bisection([[0.0], [1.0], [9.0], [10.0]], min_size=2))
+        >>> round(solution.objective, 6), int(solution.partition.sum())  # 9 over ½ + ½
+        (9.0, 2)
+    """
 
     @property
     def partition(self) -> Array:
@@ -59,6 +65,10 @@ class Bisection(Model[BisectionSolution]):
     Args:
         points: One row a point. Of a `Dataset`, the rows are taken, and labels and weights play no part.
         min_size: The fewest points in a part.
+
+    Examples:
+        >>> no.solve(no.Bisection([[0.0], [1.0], [2.0], [10.0], [11.0]], min_size=2)).partition.tolist()
+        [False, False, False, True, True]
     """
 
     points: Matrix

@@ -42,6 +42,11 @@ class Candidate:
         provisional: Whether the solver's next point costs less than a precise check of this one, so that none is made.
         as_given: Whether the point's objective is taken as it stands, where a multiple of it would be better.
         details: Anything else that the solver has to report.
+
+    Examples:
+        >>> model = no.SVM(no.Dataset([[0.0], [1.0]], [0, 1]), C=10)
+        >>> print(no.certify(model, no.Candidate(coef=[2.0], intercept=-1.0, multipliers=[2.0, 2.0])).status)
+        optimal
     """
 
     coef: ArrayLike | None = None

@@ -281,6 +281,15 @@ class Dual(RoundingModel[F]):
     """The dual of a convex model. It shares the primal's certificate, and its objective is the lower bound.
 
     For an SVM it is: maximise Σⱼ λⱼ − ½ Σⱼₖ gⱼgₖλⱼλₖKⱼₖ over 0 ≤ λ ≤ Cw with Σ gλ = 0.
+
+    Args:
+        primal: The convex model.
+        form: "gram" for the matrix of inner products, "factored" for the rows themselves, or "auto".
+
+    Examples:
+        >>> dual = no.SVM(no.Dataset([[0.0], [1.0]], [0, 1]), C=10).dual()
+        >>> no.solve(dual).multipliers.round(6).tolist()
+        [2.0, 2.0]
     """
 
     primal: Composed[F]

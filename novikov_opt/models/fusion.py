@@ -73,6 +73,12 @@ class Fusion(RoundingModel[FusionSolution]):
         kernels: A relevance for each of these kernels, and not for each feature. They fuse as Σ rᵢKᵢ.
         groups: A relevance for each of these lists of columns, which must hold every column once.
         intercept: Whether there is a b.
+
+    Examples:
+        >>> rings = no.generate.rings()
+        >>> solution = no.solve(no.Fusion(rings, kernels=[no.Linear(), no.RBF()]))
+        >>> int(solution.relevance.argmax())  # no plane parts two rings
+        1
     """
 
     data: Dataset

@@ -26,7 +26,13 @@ _ON_BOUNDARY = 1e-9  # a score this close to ρ, relative to it, counts as insid
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NuSVMSolution(SVMSolution):
-    """A solved ν-SVM. Its scores are f(x) + b; LIBSVM's are these divided by `rho`."""
+    """A solved ν-SVM. Its scores are f(x) + b; LIBSVM's are these divided by `rho`.
+
+    Examples:
+        >>> solution = no.solve(no.NuSVM(no.generate.blobs(), nu=0.5))
+        >>> bool((solution.margins < 0.999 * solution.rho).mean() <= 0.5)
+        True
+    """
 
     @property
     def rho(self) -> float:
@@ -47,6 +53,11 @@ class NuSVM(Convex[NuSVMSolution]):
         nu: At most this share of the weight falls short of the margin, and at least this share is on it or short.
             It can be no more than twice the share of the smaller class.
         kernel: A kernel, or a function of two matrices.
+
+    Examples:
+        >>> solution = no.solve(no.NuSVM(no.generate.rings(), nu=0.3, kernel=no.RBF()))
+        >>> bool((solution.multipliers > 0).mean() >= 0.3)  # at least the share ν are support vectors
+        True
     """
 
     data: Dataset
@@ -96,6 +107,11 @@ class OneClassSolution(FunctionSolution):
     """A solved one-class SVM. It scores by f(x) − ρ, as LIBSVM does, and predicts 1 inside and −1 outside.
 
     Its `training_error` is the weighted share of the training rows that are outside.
+
+    Examples:
+        >>> solution = no.solve(no.OneClassSVM(no.Dataset(no.generate.blobs().X), nu=0.2, kernel=no.RBF()))
+        >>> solution.training_error <= 0.2  # the share of the rows that are outside
+        True
     """
 
     @property
@@ -120,6 +136,11 @@ class OneClassSVM(Convex[OneClassSolution]):
         data: Rows xⱼ with weights wⱼ. Any labels are ignored.
         nu: At most this share of the weight is outside, and at least this share is on the boundary or outside.
         kernel: A kernel, or a function of two matrices. Without one, a plane parts the rows from the origin.
+
+    Examples:
+        >>> usual = no.Dataset(no.generate.blobs().X)
+        >>> no.solve(no.OneClassSVM(usual, nu=0.1, kernel=no.RBF())).predict([[50.0, 50.0]]).tolist()
+        [-1]
     """
 
     data: Dataset

@@ -30,6 +30,11 @@ class RegressionSolution(FunctionSolution):
     Attributes:
         residuals: y − f(x) for each training row.
         constraint_multipliers: One for each of the model's own constraints.
+
+    Examples:
+        >>> solution = no.solve(no.Regression(no.generate.wave(), C=10, kernel=no.RBF()))
+        >>> solution.residuals.shape, solution.training_error < 0.2
+        ((100,), True)
     """
 
     residuals: Array
@@ -52,6 +57,11 @@ class Regression(Convex[RegressionSolution]):
         kernel: A kernel, or a function of two matrices. The penalty is then ½‖f‖² in its space.
         intercept: Whether there is a b.
         constraints: A function from the CVXPY variables a and b to a list of convex constraints.
+
+    Examples:
+        >>> line = no.Dataset([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+        >>> no.solve(no.Regression(line, loss=no.SquaredError(), penalty=None)).predict([[3.0]]).round(4).tolist()
+        [7.0]
     """
 
     data: Dataset

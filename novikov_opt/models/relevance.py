@@ -20,6 +20,13 @@ from novikov_opt.terms.priors import LogPrior, Ordered, Prior
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RelevanceSolution(Solution):
+    """The best relevances for given coefficients.
+
+    Examples:
+        >>> no.solve(no.Relevance(np.array([1.0, 1.0]), no.NormBall(1))).relevance.round(4).tolist()
+        [0.5, 0.5]
+    """
+
     @property
     def relevance(self) -> Array:
         """r, one for each feature, group or kernel."""
@@ -34,6 +41,10 @@ class Relevance(Model[RelevanceSolution]):
         squares: One for each feature, group or kernel.
         prior: The prior.
         positions: Where the features lie, if a chain should follow that and not their order.
+
+    Examples:
+        >>> no.solve(no.Relevance(np.array([1.0, 9.0]), no.NormBall(1))).relevance.round(4).tolist()
+        [0.25, 0.75]
     """
 
     squares: Array

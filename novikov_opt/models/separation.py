@@ -77,6 +77,11 @@ class SeparationSolution(DecisionSolution):
     Attributes:
         direction: The unit vector λ, with any intercept first. With a kernel, its expansion's coefficients.
         radius: D, the length of the longest lifted point.
+
+    Examples:
+        >>> solution = no.solve(no.Separation.of_points([[1.0, 0.0], [0.0, 1.0]]))
+        >>> solution.separable, solution.direction.round(4).tolist()
+        (True, [0.7071, 0.7071])
     """
 
     direction: Array
@@ -105,6 +110,11 @@ class Separation(RoundingModel[SeparationSolution]):
         data: Rows of two classes.
         kernel: With one, vⱼ·vₖ = gⱼgₖ(K(xⱼ, xₖ) + 1).
         intercept: Whether the points are lifted by the constant 1.
+
+    Examples:
+        >>> xor = no.Dataset([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+        >>> no.solve(no.Separation(xor)).separable, no.solve(no.Separation(xor, no.RBF(1))).separable
+        (False, True)
     """
 
     data: Dataset
@@ -299,6 +309,18 @@ class Separation(RoundingModel[SeparationSolution]):
 
 
 def lift(data: Dataset, kernel: Kernel) -> Dataset:
-    """The data in the coordinates of a kernel with finitely many, such as a polynomial's monomials."""
+    """The data in the coordinates of a kernel with finitely many, such as a polynomial's monomials.
+
+    Args:
+        data: The rows.
+        kernel: A kernel with finitely many features.
+
+    Returns:
+        A `Dataset` whose inner products are the kernel's values.
+
+    Examples:
+        >>> no.lift(no.generate.rings(), no.Polynomial(2)).X.shape  # 1, x, y, x², xy and y²
+        (200, 6)
+    """
     features = as_kernel(kernel).fitted(data).features(data.X)
     return data.replace(X=features, feature_names=None, positions=None)

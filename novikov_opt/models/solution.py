@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, cast
 
 from novikov_opt.data.dataset import Dataset, by_name
+from novikov_opt.data.display import Tabular
 from novikov_opt.decisions.base import Decision
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.numerics.arrays import Array, Matrix
 from novikov_opt.optimality.certificate import Certificate, Status
-from novikov_opt.optimality.display import Tabular
 
 INTERRUPTED = "interrupted"
 
@@ -66,6 +66,11 @@ class Solution(Tabular):
         history: Each check that was made.
         seconds: The time spent building, solving and certifying.
         details: What else the solver reported, such as its options.
+
+    Examples:
+        >>> solution = no.solve(no.SVM(no.generate.blobs()))
+        >>> solution.solver, solution.reason
+        ('newton', 'the gap is within the tolerance')
     """
 
     objective: float
@@ -110,6 +115,11 @@ class FunctionSolution(Solution):
     Attributes:
         decision: The plane or the kernel expansion, or None if no point was found.
         training_error: How far it is from the training labels; see each subclass.
+
+    Examples:
+        >>> solution = no.solve(no.SVM(no.Dataset([[0.0], [1.0]], ["low", "high"]), C=10))
+        >>> solution.predict([[0.2], [0.9]]).tolist()
+        ['low', 'high']
     """
 
     decision: Decision | None
@@ -159,6 +169,10 @@ class DecisionSolution(FunctionSolution):
 
     Attributes:
         margins: g·f(x) for each training row.
+
+    Examples:
+        >>> no.solve(no.SVM(no.Dataset([[0.0], [1.0], [2.0]], [0, 1, 1]), C=10)).margins.round(6).tolist()
+        [1.0, 1.0, 3.0]
     """
 
     margins: Array

@@ -48,6 +48,12 @@ class ProblemSolution(Solution):
     Attributes:
         values: Each variable's value, by its id. It is empty if no point was found.
         dual_values: Each constraint's multiplier, by its id, if they are known.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> x = cp.Variable()
+        >>> round(float(no.solve(cp.Problem(cp.Minimize(cp.square(x)), [x >= 2])).value(x)), 4)
+        2.0
     """
 
     values: Mapping[int, Array]
@@ -359,8 +365,21 @@ def from_cvxpy(problem: cp.Problem) -> Recognised | Unread:
     If all its terms are [recognised](cvxpy.md#what-is-recognised), the model has a dual, the tuned solvers and a
     duality certificate. Otherwise it goes whole to a library solver, and its `cause` says why.
 
+    Args:
+        problem: A convex `cvxpy.Problem`.
+
+    Returns:
+        A `Model`.
+
     Raises:
         ValueError: If the problem is not convex by CVXPY's rules, or a parameter has no value.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> x = cp.Variable(2, name="x")
+        >>> model = no.from_cvxpy(cp.Problem(cp.Minimize(cp.sum_squares(x - 3) + cp.norm1(x))))
+        >>> round(no.solve(model.dual()).objective, 4)
+        5.5
     """
     if not isinstance(problem, cp.Problem):
         raise TypeError(f"from_cvxpy takes a cvxpy.Problem, not {type(problem).__name__}")

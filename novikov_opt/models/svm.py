@@ -8,6 +8,7 @@ import numpy as np
 from novikov_opt.composite.form import Fit
 from novikov_opt.composite.text import Notation
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.sample import frozen
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex
@@ -34,6 +35,10 @@ class SVMSolution(DecisionSolution):
     Attributes:
         constraint_multipliers: One for each of the model's own constraints.
         margin: The margin that a row should reach.
+
+    Examples:
+        >>> no.solve(no.SVM(no.Dataset([[0.0], [1.0], [2.0]], [0, 1, 1]), C=10)).roles.tolist()
+        ['on the margin', 'on the margin', 'beyond the margin']
     """
 
     constraint_multipliers: list[Array] | None = None
@@ -71,6 +76,12 @@ class SVM(Convex[SVMSolution]):
         kernel: A kernel, or a function of two matrices. The penalty is then ½‖f‖² in its space.
         intercept: Whether there is a b.
         constraints: A function from the CVXPY variables a and b to a list of convex constraints.
+
+    Examples:
+        >>> pair = no.Dataset([[0.0], [1.0]], [0, 1])
+        >>> solution = no.solve(no.SVM(pair, C=10))  # the plane 2x − 1 = 0
+        >>> round(solution.objective, 6), round(solution.intercept, 6)
+        (2.0, -1.0)
     """
 
     data: Dataset
@@ -88,7 +99,9 @@ class SVM(Convex[SVMSolution]):
     @cached_property
     def costs(self) -> Array:
         """C·w for each row."""
-        return np.where(self.data.weights > 0, np.inf, 0.0) if self.hard else self.C * self.data.weights
+        return frozen(
+            np.where(self.data.weights > 0, np.inf, 0.0) if self.hard else self.C * self.data.weights
+        )
 
     def _fit(self) -> tuple[Fit, Array]:
         live, size = self.data.live, int(self.intercept)
@@ -101,7 +114,9 @@ class SVM(Convex[SVMSolution]):
         self.loss.require_consistent()
         if self.hard and self.loss != Hinge():
             raise ValueError("a hard margin (C = ∞) allows no loss at all, so leave `loss` as Hinge()")
-        term, weights = (AT_LEAST_ONE, np.ones(len(signs))) if self.hard else (self.loss, self.costs[live])
+        term, weights = (
+            (AT_LEAST_ONE, np.ones(len(signs))) if self.hard else (self.loss, self.costs[live].copy())
+        )
         return Fit(term, weights, live, ones_column(len(signs), size), signs), np.zeros(size)
 
     def _notation(self) -> Notation:

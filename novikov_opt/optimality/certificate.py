@@ -6,15 +6,29 @@ from enum import StrEnum
 from math import inf, isfinite, nan
 from typing import Generic, Literal, TypeVar
 
+from novikov_opt.data.display import Tabular
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.optimality.display import Tabular
 
 P = TypeVar("P")
 Basis = Literal["duality", "exhaustive", "residual", "stationarity"]
 
 
 class Status(StrEnum):
-    """The verdict. Only a certificate gives one."""
+    """The verdict. Only a certificate gives one.
+
+    Attributes:
+        OPTIMAL: The gap is within the tolerance.
+        STATIONARY: No small change improves the point, but no bound is proved.
+        INFEASIBLE: It is proved that no point meets the constraints.
+        UNBOUNDED: It is proved that the objective falls without end.
+        STOPPED: The solve ended first. The point is the best so far.
+        FAILED: The solve ended with no point.
+
+    Examples:
+        >>> status = no.solve(no.SVM(no.generate.blobs())).status
+        >>> status == "optimal", status.settled
+        (True, True)
+    """
 
     OPTIMAL = "optimal"
     STATIONARY = "stationary"
@@ -79,6 +93,11 @@ class Certificate(Tabular):
         tol: The tolerance that the verdict refers to.
         floor: Zero, unless the optimum can be zero.
         borrowed: "lower" or "upper" if that bound comes from another solve than that of the answer, and else "".
+
+    Examples:
+        >>> proof = no.solve(no.SVM(no.generate.blobs())).certificate
+        >>> proof.lower <= proof.upper, proof.basis
+        (True, 'duality')
     """
 
     status: Status

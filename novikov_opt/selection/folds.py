@@ -6,17 +6,35 @@ import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.sample import Sample
-from novikov_opt.numerics.arrays import Array
+from novikov_opt.numerics.arrays import Array, Matrix, dense, equal_rows
 
 Split: TypeAlias = tuple[Array, Array]  # the training rows and the test rows
 
+_MOSTLY_REPEATS = 0.3  # with fewer distinct rows than this share, tying equal rows would leave too few units
+_AS_OFTEN = 0.5  # of the repeats that the table has
+_MOST_SHUFFLED = 5e7  # values
+
+
+def copies_among(X: Matrix) -> Array:
+    """A number for each row, shared by rows that are equal, unless rows are equal by chance.
+
+    In a table of a few categories, different objects have equal rows. Its rows then repeat about as often with each
+    column shuffled on its own, which copies of measurements do not.
+    """
+    kinds, count = equal_rows(X), X.shape[0]
+    distinct = kinds.max() + 1
+    if distinct > _MOSTLY_REPEATS * count or count * X.shape[1] > _MOST_SHUFFLED:
+        return kinds
+    by_chance = count - 1 - equal_rows(np.random.default_rng(0).permuted(dense(X), axis=0)).max()
+    return np.arange(count) if by_chance >= _AS_OFTEN * (count - distinct) else kinds
+
 
 def units_of(data: Sample) -> Array:
-    """A number for each row, shared by rows that are equal, in one group, or linked by a chain of those."""
+    """A number for each row, shared by rows that are copies of one, in one group, or linked by a chain of those."""
     from pandas import factorize
     from scipy.sparse.csgraph import connected_components
 
-    kinds = data.kinds()
+    kinds = copies_among(data.comparable())
     if data.groups is None:
         return kinds
     groups = factorize(data.groups)[0]

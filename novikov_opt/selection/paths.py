@@ -36,10 +36,22 @@ def path(
 
     A model that is not convex may reach another stationary point than it would from a cold start.
 
+    Args:
+        build: A function from one value to a model, or a CVXPY problem with one parameter.
+        values: The values, in the order in which to solve.
+        solver: A name from `solvers.available()`, or a `Solver` object.
+        tol: The relative gap to reach.
+
     Returns:
         A data frame with a row for each value: `value`, `status`, `objective`, `gap` (or the largest
         residual), `iterations`, `seconds`, `training_error`, `nonzero` (selected features, coefficients or
         support vectors) and the `solution` itself. After Ctrl-C it holds the values reached.
+
+    Examples:
+        >>> data = no.generate.blobs(100, 10)
+        >>> table = no.path(lambda C: no.SVM(data, C, penalty=no.L1()), [0.001, 0.1, 10])
+        >>> table.nonzero.tolist()[::2]
+        [0, 10]
     """
     import pandas as pd
 

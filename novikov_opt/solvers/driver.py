@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.composed import primal_of
@@ -243,7 +244,20 @@ class Run(Generic[S]):
         """For the objective as the model shows it."""
         return certificate if self.model.sense > 0 else certificate.negated()
 
+    def _require_same_data(self) -> None:
+        """X is the user's own array, so a solver of theirs can write to it. No bound would then hold."""
+        is_ours = type(self.solver).__module__.startswith("novikov_opt.")
+        if (
+            not is_ours
+            and isinstance(data := getattr(self.model, "data", None), Dataset)
+            and data.has_changed()
+        ):
+            raise ValueError(
+                f"the solver {self.solver.name} changed the model's X in place; let it work on a copy"
+            )
+
     def solution(self) -> S:
+        self._require_same_data()
         (lower, upper, certificate, _), model = self.shown, self.model
         upper = NO_UPPER if certificate.status is Status.INFEASIBLE else upper
         answer, own = model.answer(lower, upper), lower if model.maximises else upper

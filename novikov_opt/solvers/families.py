@@ -49,7 +49,13 @@ def _not_piecewise(shape: Shape) -> str | None:
 
 @dataclass(frozen=True)
 class Newton(_Family):
-    """Newton steps on a smoothed loss or by an interior-point method, then pivots to the exact optimum."""
+    """Newton steps on a smoothed loss or by an interior-point method, then pivots to the exact optimum.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> print(no.solve(model, no.solvers.Newton()).status)
+        optimal
+    """
 
     def _refusal(self, shape: Shape) -> str | None:
         return _not_piecewise(shape) or (
@@ -59,7 +65,13 @@ class Newton(_Family):
 
 @dataclass(frozen=True)
 class SmoothNewton(_Family):
-    """Newton steps on a smooth loss, under quadratic penalties and L1."""
+    """Newton steps on a smooth loss, under quadratic penalties and L1.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(), loss=no.Logistic())
+        >>> print(no.solve(model, no.solvers.SmoothNewton()).status)
+        optimal
+    """
 
     name = "smooth-newton"
 
@@ -70,7 +82,13 @@ class SmoothNewton(_Family):
 
 @dataclass(frozen=True)
 class Proximal(_Family):
-    """The proximal method of multipliers, with semismooth Newton steps, for any known terms."""
+    """The proximal method of multipliers, with semismooth Newton steps, for any known terms.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(), penalty=no.GroupLasso([[0, 1]]))
+        >>> print(no.solve(model, no.solvers.Proximal()).status)
+        optimal
+    """
 
     def _refusal(self, shape: Shape) -> str | None:
         return None
@@ -85,6 +103,11 @@ class SMO(_Family):
 
     Attributes:
         cache_mb: The most memory for cached kernel rows, in megabytes.
+
+    Examples:
+        >>> model = no.SVM(no.generate.rings(), kernel=no.RBF())
+        >>> print(no.solve(model, no.solvers.SMO(cache_mb=100)).status)
+        optimal
     """
 
     cache_mb: float = CACHE_MB
@@ -108,6 +131,11 @@ class Coordinate(_Family):
 
     Attributes:
         passes: The most work that it may do, in passes over all the data.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> print(no.solve(model, no.solvers.Coordinate(passes=5000)).status)
+        optimal
     """
 
     passes: int = ALL_PASSES

@@ -21,7 +21,15 @@ CACHE_MB = 2000.0
 
 
 class SolverError(ArithmeticError):
-    """A solver broke down. The driver reports it, and keeps whatever came before."""
+    """A solver broke down. The driver reports it, and keeps whatever came before.
+
+    Examples:
+        >>> class Broken(no.solvers.Solver):
+        ...     def candidates(self, model, context):
+        ...         raise no.solvers.SolverError("no step was possible")
+        >>> no.solve(no.SVM(no.generate.blobs()), Broken(), warn=False).reason
+        'the solver failed: no step was possible'
+    """
 
 
 class Nested(Protocol):
@@ -52,6 +60,13 @@ class Context:
         interrupted: Whether Ctrl-C has come. In nested work it also brings the deadline forward.
         routes: The names of the routes that have run. A solver with several adds each as it begins it.
         shared: What the routes of one solve keep for each other.
+
+    Examples:
+        >>> class Delegating(no.solvers.Solver):
+        ...     def candidates(self, model, context):
+        ...         yield context.solve(model, "auto", tol=context.tol / 10).point
+        >>> print(no.solve(no.SVM(no.generate.blobs()), Delegating()).status)
+        optimal
     """
 
     aim: float
@@ -94,7 +109,15 @@ class Context:
 
 
 class Solver(ABC):
-    """A solver proposes points. The driver certifies them, and decides when to stop."""
+    """A solver proposes points. The driver certifies them, and decides when to stop.
+
+    Examples:
+        >>> class Zero(no.solvers.Solver):
+        ...     def candidates(self, model, context):
+        ...         yield no.Candidate(coef=np.zeros(model.data.X.shape[1]))
+        >>> print(no.solve(no.SVM(no.generate.blobs()), Zero(), warn=False).status)
+        stopped
+    """
 
     patience = 200  # checks without progress that make a stall
     baseline = False  # whether its answer is its last point, even if an earlier one had a better objective

@@ -34,7 +34,15 @@ T = TypeVar("T", bound=Solution)
 
 
 class NotCertifiedWarning(UserWarning):
-    """A solve ended without the proof that was asked for."""
+    """A solve ended without the proof that was asked for.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     solution = no.solve(no.SVM(no.generate.blobs()), no.solvers.Pegasos(max_iter=2))
+        >>> caught[0].category is no.NotCertifiedWarning
+        True
+    """
 
 
 def named(solver: str | Solver) -> Solver:
@@ -56,7 +64,18 @@ def named(solver: str | Solver) -> Solver:
 
 
 def available(model: Model | Stated | None = None) -> list[str]:
-    """The names of all solvers, or of those that take the model."""
+    """The names of all solvers, or of those that take the model.
+
+    Args:
+        model: A model or a CVXPY problem, or None for all the solvers.
+
+    Returns:
+        A list of names, each of which `solve` takes.
+
+    Examples:
+        >>> "hull" in no.solvers.available(no.Separation(no.generate.blobs()))
+        True
+    """
     model = None if model is None else as_model(model)
     solvers = [*NAMED.items(), *((solver.name, solver) for solver in map(CVXPY, installed()))]
     for name in (name for name in plugin_names() if name not in ("auto", *dict(solvers))):
@@ -155,6 +174,11 @@ def solve(
 
     Returns:
         A `Solution`, of the subclass that suits the model.
+
+    Examples:
+        >>> solution = no.solve(no.SVM(no.generate.blobs()), tol=1e-8)
+        >>> print(solution.status, solution.certificate.gap <= 1e-8)
+        optimal True
     """
     deadline = _deadline(time_limit)
     run = begin(model := as_model(model), solver, tol, deadline, start)
@@ -206,6 +230,20 @@ def iterate(
     """Step through a solver. Each step is a `Solution`: the best point so far, or a perceptron's own.
 
     The solver's own latest point, which may be worse, is in `step.details["candidate"]`.
+
+    Args:
+        model: What to solve.
+        solver: A name from `solvers.available()`, or a `Solver` object.
+        tol: The relative gap at which it ends.
+        start: An earlier solution, or a candidate, to start from.
+
+    Returns:
+        An iterator of solutions, each with its certificate.
+
+    Examples:
+        >>> steps = list(no.iterate(no.SVM(no.generate.blobs()), "admm", tol=1e-3))
+        >>> print(steps[0].status, steps[-1].status)
+        stopped optimal
     """
     run = begin(as_model(model), solver, tol, inf, start, stepping=True)
     _require_unchanged(run.model)
@@ -233,6 +271,20 @@ def certify(
     The answer is judged as it is given, so one that breaks a constraint is not optimal. If it brings no
     bound of its own, the bound comes from a solve of the model. For a CVXPY problem, the answer is by default what
     its variables hold.
+
+    Args:
+        model: The model that the answer is for.
+        answer: The answer.
+        tol: The relative gap that counts as optimal.
+
+    Returns:
+        A `Certificate`.
+
+    Examples:
+        >>> model = no.SVM(no.Dataset([[0.0], [1.0]], [0, 1]), C=10)
+        >>> proof = no.certify(model, no.Candidate(coef=[4.0], intercept=-2.0))
+        >>> print(proof.status, round(proof.lower, 4), round(proof.upper, 4))
+        stopped 2.0 8.0
     """
     model = as_model(model)
     if answer is None:

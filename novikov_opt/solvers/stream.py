@@ -27,6 +27,12 @@ class PerceptronStream:
         intercept: Whether objects are lifted by the constant 1.
         clean_run: Stop after this many objects in a row need no correction. See `theorems`.
         growing: Whether each correction makes that run one longer.
+
+    Examples:
+        >>> data = no.generate.separable(200, margin=1)
+        >>> stream = no.PerceptronStream([0, 1]).show(data.X, data.y)
+        >>> stream.shown, bool((stream.predict(data.X) == data.y).mean() > 0.9)
+        (200, True)
     """
 
     def __init__(

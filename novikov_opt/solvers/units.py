@@ -26,6 +26,24 @@ def unit_free_prior(
 
     μ and γ have units, so no fixed values suit all data. These two factors have none: a selectivity of 0.3
     to 3 and a coupling of 1 to 10 suit most. A coupling of 0 gives the selective prior.
+
+    Args:
+        data: The rows that the fusion model will have.
+        C: Its price of loss.
+        selectivity: The larger it is, the fewer features are kept.
+        coupling: The larger it is, the more alike are the relevances of neighbours.
+        graph: Which features are neighbours.
+        kernels: The model's kernels, if it has any.
+        groups: Its groups of columns, if it has any.
+        intercept: Whether it has a b.
+
+    Returns:
+        An `Ordered` or a `Selective` prior.
+
+    Examples:
+        >>> data, _ = no.generate.planted_bands(100, 80, width=8, shift=1)
+        >>> len(no.solve(no.Fusion(data, 0.01, no.unit_free_prior(data, 0.01))).bands)
+        2
     """
     positive(selectivity, "the selectivity")
     positive(coupling, "the coupling", zero=True)

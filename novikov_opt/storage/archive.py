@@ -38,6 +38,10 @@ def save_classifier(
         path: Where to write it.
         feature_names: One name a column, where it was not fitted on a data frame.
         notes: Numbers, text, lists and dicts to keep with it.
+
+    Examples:
+        >>> classifier = no.fitted(no.estimators.SVMClassifier(), no.generate.rings())
+        >>> no.save_classifier(classifier, "rings.nvk", notes={"made": "for an example"})
     """
     saved = SavedClassifier.of(classifier)
     if feature_names is not None:
@@ -57,7 +61,19 @@ def save_classifier(
 
 
 def load_classifier(path: str | PathLike[str]) -> SavedClassifier:
-    """Read what `save_classifier` wrote. A damaged file, or one of a newer version, is a `ValueError`."""
+    """Read what `save_classifier` wrote. A damaged file, or one of a newer version, is a `ValueError`.
+
+    Args:
+        path: The file.
+
+    Returns:
+        A `SavedClassifier`.
+
+    Examples:
+        >>> no.save_classifier(no.fitted(no.estimators.SVMClassifier(), no.generate.rings()), "rings.nvk")
+        >>> no.load_classifier("rings.nvk").predict([[1.0, 0.0], [2.0, 0.0]]).tolist()
+        [0, 1]
+    """
     with open(path, "rb") as file:
         with _refusing(f"{path} is damaged, or is not a saved classifier"):
             archive = zipfile.ZipFile(file)

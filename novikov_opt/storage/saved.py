@@ -12,12 +12,12 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils.validation import check_is_fitted
 
 from novikov_opt.data.dataset import by_name
+from novikov_opt.data.display import Tabular
 from novikov_opt.estimators.base import Estimator
 from novikov_opt.estimators.hierarchical import HierarchicalNormalClassifier
 from novikov_opt.estimators.rule import Rule
 from novikov_opt.numerics.arrays import Array, Matrix, checked_matrix
 from novikov_opt.optimality.certificate import Certificate
-from novikov_opt.optimality.display import Tabular
 from novikov_opt.storage.calibrated import Calibrated, calibration_of
 from novikov_opt.storage.steps import stages_of, step_of
 from novikov_opt.storage.tables import Cells, OnCells, Step, through
@@ -35,6 +35,11 @@ class SavedClassifier(Tabular):
         rule: What decides, after the preprocessing.
         certificates: That of each two-class problem.
         notes: Whatever was saved with it.
+
+    Examples:
+        >>> saved = no.SavedClassifier.of(no.fitted(no.estimators.SVMClassifier(probability=True), no.generate.rings()))
+        >>> saved.classes.tolist(), saved.predict_proba([[1.0, 0.0]]).shape
+        ([0, 1], (1, 2))
     """
 
     method: str

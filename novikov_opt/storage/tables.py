@@ -156,21 +156,25 @@ class Branches(OnCells):
         return np.hstack([dense(part) if sparse.issparse(part) else np.asarray(part) for part in parts])
 
 
-def text_columns(steps: Sequence[Step], columns: Array) -> list[int]:
-    """Which of the `columns` that these steps are given should hold text."""
+def categories_of(steps: Sequence[Step], columns: Array) -> dict[int, Sequence[object]]:
+    """Which of the `columns` that these steps are given should hold text, and the categories that each had."""
     for step in steps:
         if isinstance(step, Branches):
             branches = zip(step.steps, step.columns, strict=True)
-            return sorted({k for own, places in branches for k in text_columns(own, columns[places])})
-        if isinstance(step, Respell):
-            return columns.tolist()
-        if isinstance(step, Lookup):
-            pairs = zip(columns.tolist(), step.categories, strict=False)
-            return [k for k, own in pairs if any(isinstance(category, str) for category in own)]
+            return {
+                k: known
+                for own, places in branches
+                for k, known in categories_of(own, columns[places]).items()
+            }
+        if isinstance(step, Respell | Lookup):
+            pairs = zip(
+                columns.tolist(), step.known if isinstance(step, Respell) else step.categories, strict=False
+            )
+            return {k: list(own) for k, own in pairs if any(isinstance(category, str) for category in own)}
         if not isinstance(step, Fill):
             break
         columns = columns[step.kept]
-    return []
+    return {}
 
 
 def sample_row(steps: Sequence[Step], count: int) -> Array:

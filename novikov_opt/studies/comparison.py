@@ -1,5 +1,6 @@
 """Several solvers on the same models, judged by the same rule."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import fields, replace
@@ -31,10 +32,10 @@ from novikov_opt.studies.report import layout, paper
 from novikov_opt.studies.report.study import write_report
 from novikov_opt.studies.results import Measure, Results
 from novikov_opt.studies.rows import Problem, Row, by_machine, labels, name_and_settings, unused
+from novikov_opt.studies.sections import as_html, as_text
 from novikov_opt.studies.spread import spread
 from novikov_opt.studies.store import Entrant, Kept, Store
-from novikov_opt.studies.tables import as_html, as_text
-from novikov_opt.studies.trials import Trial
+from novikov_opt.studies.trials import SEED_NAMES, Trial
 from novikov_opt.studies.worker import packed
 
 Name = TypeVar("Name")  # anything that prints
@@ -54,6 +55,12 @@ class Comparison(Results):
         models: The models by name and then by form. A study that was loaded has none.
         time_limit: Seconds for each run.
         interrupted: Whether Ctrl-C left rows out.
+
+    Examples:
+        >>> models = {C: no.SVM(no.generate.blobs(), C) for C in (0.1, 1)}
+        >>> study = no.compare(models, ["admm", "frank-wolfe"], tol=1e-2, repeats=1)
+        >>> study.summary(by="iterations").shape
+        (2, 2)
     """
 
     def table(self, timings: bool = False, details: bool | None = None) -> str:
@@ -138,6 +145,11 @@ def compare(
 
     Returns:
         A `Comparison`.
+
+    Examples:
+        >>> comparison = no.compare(no.SVM(no.generate.blobs()), ["auto", "admm"], tol=1e-4, repeats=1)
+        >>> comparison.frame().verdict.tolist()
+        ['optimal', 'optimal']
     """
     problems = _problems(models)
     tols = [positive(each, "tol") for each in dict.fromkeys(tol if isinstance(tol, Iterable) else [tol])]
@@ -159,20 +171,20 @@ def compare(
         [*_trials(name, key, forms, solvers, tols, _seeds(seeds), limits, settings, store is not None)]
         for key, (name, forms) in zip(keys, problems.items(), strict=True)
     ]
-    about, trials = (
-        {name: Problem.of(forms) for name, forms in problems.items()},
-        [trial for group in groups for trial in group],
-    )
-    by_key, found = (
-        {(trial.problem, trial.row.form, trial.entrant.key): trial for trial in trials},
-        list[tuple[Trial, Row]](),
-    )
+    about = {name: Problem.of(forms) for name, forms in problems.items()}
+    trials = [trial for group in groups for trial in group]
+    by_key = {(trial.problem, trial.row.form, trial.entrant.key): trial for trial in trials}
+    found = list[tuple[Trial, Row]]()
 
     def take(kept: Kept, is_old: bool) -> None:
         if (trial := by_key.get((kept.problem, kept.row.form, kept.entrant.key))) is None:
             return
         row = replace(kept.row, model=trial.row.model, solver=trial.row.solver)
-        if row.tol in tols and row.seed in (None, *trial.each_seed):
+        if row.tol not in tols or row.seed not in (None, *trial.each_seed):
+            return
+        if file and is_old and row.is_mishap:
+            file.forget(kept)
+        else:
             trial.done.add((row.tol, row.seed))
             found.append((trial, _with_model(row, problems[row.model][row.form]) if is_old else row))
 
@@ -193,71 +205,12 @@ def compare(
                     bar.update(task, completed=done, description=f"{done} of {len(trials)}: {kept.row.label}")
         except KeyboardInterrupt:
             pass
-    places, is_whole = (
-        {trial: k for k, trial in enumerate(trials)},
-        all(trial.is_finished for trial in trials),
-    )
+    places = {trial: k for k, trial in enumerate(trials)}
+    is_whole = all(trial.is_finished for trial in trials)
     found.sort(
         key=lambda own: (keys.index(own[0].problem), tols.index(own[1].tol), places[own[0]], own[1].seed or 0)
     )
     return Comparison(by_machine([row for _, row in found]), problems, seconds, not is_whole, about)
-
-
-def load_study(*stores: FilePath | Iterable[FilePath]) -> Comparison:
-    """Every run in some stores, with no solving. Machines are kept apart, and a run that two stores share counts once.
-
-    Args:
-        stores: Files that `compare` wrote.
-
-    Returns:
-        A `Comparison`. Its solutions have their points, certificates and histories, and do not predict.
-    """
-    paths = [path for given in stores for path in ([given] if isinstance(given, str | PathLike) else given)]
-    if not paths:
-        raise ValueError("load_study needs at least one store")
-    problems: dict[str, tuple[str, Problem]] = {}
-    runs: dict[object, Kept] = {}
-    for path in paths:
-        with Store(path) as file:
-            for kept in file.runs():
-                runs.setdefault(
-                    (
-                        kept.problem,
-                        kept.row.form,
-                        kept.entrant.key,
-                        kept.row.tol,
-                        kept.row.seed,
-                        kept.row.machine,
-                    ),
-                    kept,
-                )
-            for key, (name, problem) in file.problems().items():
-                first, known = problems.get(key, (name, problem))
-                problems[key] = first, known.joined(problem)
-    names: dict[str, str] = {}
-    for key in (key for key in problems if any(kept.problem == key for kept in runs.values())):
-        names[key] = unused(problems[key][0], [*names.values()])
-    entrants = labels({kept.entrant.key: kept.entrant[1:] for kept in runs.values()})
-    places = {key: k for k, key in enumerate([*names, *entrants])}
-    ordered = sorted(
-        runs.values(),
-        key=lambda k: (
-            places[k.problem],
-            -k.row.tol,
-            k.row.form == "dual",
-            places[k.entrant.key],
-            k.row.seed or 0,
-        ),
-    )
-    rows = [
-        replace(kept.row, model=names[kept.problem], solver=entrants[kept.entrant.key]) for kept in ordered
-    ]
-    limit = max(
-        filter(isfinite, (float(kept.entrant.settings["time_limit"]) for kept in ordered)), default=inf
-    )
-    return Comparison(
-        by_machine(rows), {}, limit, False, {name: problems[key][1] for key, name in names.items()}
-    )
 
 
 def _with_model(row: Row, model: Model) -> Row:
@@ -329,22 +282,22 @@ def _trials(
             fingerprint(solver_fingerprint(own), settings, variant) if is_stored else "" for own in chosen
         )
         shared = {k: f"{value:g}" for k, value in settings.items()} | ({"form": variant} if variant else {})
-        entrants = [
-            Entrant(key, called, own | shared)
-            for key, (called, own) in zip(keys, map(name_and_settings, chosen), strict=True)
-        ]
+        called = dict(zip(keys, map(name_and_settings, chosen), strict=True))
+        for _, own in (
+            called.values() if seeds else ()
+        ):  # the study's seeds take the place of the solver's own
+            for seed in own.keys() & SEED_NAMES:
+                del own[seed]
         pickled, grace = packed(model), 2 + 0.1 * limits.seconds + 10 * model.check_seconds()
-        for solver, entrant, label in zip(
-            chosen, entrants, labels({own.key: own[1:] for own in entrants}).values(), strict=True
-        ):
-            plain = type(solver).__repr__ is object.__repr__
-            row = Row(
-                name,
-                form,
-                label,
-                0.0,
-                options=f"{type(solver).__name__}({vars(solver) or ''})" if plain else str(solver),
+        for solver, (key, label) in zip(chosen, labels(called).items(), strict=True):
+            # A number that tells equal names apart stays with the name in a store.
+            plain, own = called[key]
+            entrant = Entrant(
+                key, plain + "".join(re.findall(r" #\d+$", label.removeprefix(plain))), own | shared
             )
+            has_repr = type(solver).__repr__ is not object.__repr__
+            options = str(solver) if has_repr else f"{type(solver).__name__}({vars(solver) or ''})"
+            row = Row(name, form, label, 0.0, options=options)
             yield Trial(
                 problem, entrant, row, pickled, solver, tols, seeds, limits, grace, int(settings["repeats"])
             )

@@ -22,7 +22,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class QP:
-    """minimise ½ xᵀPx + q·x + offset subject to lower ≤ Ax ≤ upper. A maximised model is negated."""
+    """minimise ½ xᵀPx + q·x + offset subject to lower ≤ Ax ≤ upper. A maximised model is negated.
+
+    Attributes:
+        P: The matrix of the quadratic part.
+        q: The linear part.
+        A: The matrix of the constraints.
+        lower: Their lower ends.
+        upper: Their upper ends.
+        offset: The constant part.
+
+    Examples:
+        >>> qp = no.export_qp(no.SVM(no.generate.blobs()))
+        >>> qp.P.shape == (len(qp.q), len(qp.q))
+        True
+    """
 
     P: Matrix
     q: Array
@@ -80,7 +94,17 @@ def _column(matrix: sparse.csc_array, j: int) -> Iterator[tuple[int, float]]:
 
 
 def export_qp(model: Model) -> QP:
-    """The model as a quadratic program. One with a cone, such as a logistic loss, is refused."""
+    """The model as a quadratic program. One with a cone, such as a logistic loss, is refused.
+
+    Args:
+        model: A model whose terms are all linear, quadratic or piecewise so.
+
+    Returns:
+        A `QP`.
+
+    Examples:
+        >>> no.export_qp(no.SVM(no.generate.blobs())).write_mps("svm.mps")
+    """
     import cvxpy as cp
 
     if reason := model.no_cvxpy_form():

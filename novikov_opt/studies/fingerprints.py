@@ -3,13 +3,17 @@
 A pickle will not serve: it also holds line numbers, caches, and the numbers that a process gives its objects.
 """
 
+import dis
 import hashlib
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from inspect import getattr_static
 from numbers import Number
 from pathlib import Path
@@ -26,6 +30,7 @@ from novikov_opt.studies.environment import versions
 
 _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+_WRAPPED = ("fget", "__func__", "__wrapped__", "py_func")  # of a property, a method, a cache and Numba
 _BOOKKEEPING = {
     "__dict__",
     "__weakref__",
@@ -68,10 +73,7 @@ class _Walk:
 
     def digest(self, value: object) -> str:
         if value is None or isinstance(value, str | Number | Enum | np.generic | np.dtype):
-            plain = value.item() if isinstance(value, np.generic) else value
-            return repr(
-                int(plain) if isinstance(plain, float) and plain.is_integer() else plain
-            )  # C=1 is C=1.0
+            return repr(value.item() if isinstance(value, np.generic) else value)
         if id(value) not in self.known:
             self.known[id(value)], total = (value, "itself"), hashlib.sha256()
             for part in self._parts(value):
@@ -81,12 +83,36 @@ class _Walk:
             self.known[id(value)] = value, total.hexdigest()
         return self.known[id(value)][1]
 
+    def _files(self, module: str | None) -> list[Path]:
+        """The source of a module's whole package, or none if that is an installed library or the running script."""
+        package = (module or "__main__").partition(".")[0]
+        if package in ("__main__", _PACKAGE, *sys.stdlib_module_names) or not (spec := _spec_of(package)):
+            return []
+        places = [*(spec.submodule_search_locations or [spec.origin or ""])]
+        if package != self.own and all(map(_is_library, places)):
+            return []
+        return [
+            file
+            for place in map(Path, places)
+            for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])
+            if file.suffix == ".py"
+        ]
+
     def _is_installed(self, module: str | None) -> bool:
-        if (package := (module or "__main__").partition(".")[0]) == self.own:
-            return False
-        file = getattr(sys.modules.get(package), "__file__", None) or ""
-        is_library = package != "__main__" and (file.startswith(_INSTALLED) or "site-packages" in file)
-        return is_library or package == _PACKAGE or package in sys.stdlib_module_names
+        package = (module or "__main__").partition(".")[0]
+        is_script = package == "__main__" or not _spec_of(package)
+        return not (is_script or self._files(package))
+
+    def _sources(self, modules: set[str]) -> list[bytes]:
+        """Those of the user's own among these modules, and of all that they import in turn."""
+        sources: dict[Path, bytes] = {}
+        while files := {file for module in modules for file in self._files(module)} - sources.keys():
+            modules = set()
+            for file in files:
+                sources[file] = file.read_bytes()
+                with suppress(SyntaxError, ValueError):
+                    modules |= _names_in(compile(sources[file], file, "exec"), "IMPORT_NAME")
+        return [sources[file] for file in sorted(sources)]
 
     def _parts(self, value: object) -> Iterator[object]:
         if isinstance(value, bytes):
@@ -107,10 +133,10 @@ class _Walk:
             yield sorted(map(self.digest, value.items() if isinstance(value, Mapping) else value))
         elif isinstance(value, CodeType | FunctionType | ModuleType | type):
             yield from self._code(value)
-        elif isinstance(value, property | staticmethod | classmethod) or hasattr(
-            value, "py_func"
-        ):  # the last is Numba's
-            yield [getattr(value, name, None) for name in ("fget", "__func__", "py_func")]
+        elif wrapped := [
+            own for name in _WRAPPED if isinstance(own := getattr(value, name, None), FunctionType)
+        ]:
+            yield wrapped
         elif type(value).__module__.startswith("cvxpy.") and hasattr(value, "args"):
             yield from self._expression(value)
         else:
@@ -120,8 +146,7 @@ class _Walk:
         if isinstance(value, CodeType):
             yield from (value.co_code, value.co_consts, value.co_names)
         elif isinstance(value, ModuleType):
-            file = None if self._is_installed(value.__name__) else getattr(value, "__file__", None)
-            yield from (value.__name__, Path(file).read_bytes() if file else b"")
+            yield from (value.__name__, self._sources({value.__name__}))
         elif self._is_installed(value.__module__) and "<" not in value.__qualname__:
             yield from (value.__module__.partition(".")[0], value.__qualname__)
         elif isinstance(value, type):
@@ -132,7 +157,9 @@ class _Walk:
                 {name: vars(value)[name] for name in vars(value).keys() - skipped},
             )
         else:
-            names = {} if self._is_installed(value.__module__) else _names_in(value.__code__)
+            is_own = not self._is_installed(value.__module__)
+            names = _names_in(value.__code__, "LOAD_GLOBAL", "LOAD_NAME") if is_own else set()
+            yield self._sources(_names_in(value.__code__, "IMPORT_NAME") if is_own else set())
             yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
             yield [cell.cell_contents for cell in value.__closure__ or ()]
             yield {name: value.__globals__[name] for name in names if name in value.__globals__}
@@ -156,7 +183,10 @@ class _Walk:
                 getattr(value, name, None) for name in ("composite", "scale", "constant", "own")
             ]
         if is_dataclass(value) and not isinstance(value, Solver):
-            return [getattr(value, part.name, None) for part in fields(value)]
+            parts = (getattr(value, part.name, None) for part in fields(value))
+            return [
+                float(part) if type(part) is int and abs(part) < 2**53 else part for part in parts
+            ]  # C=1 is C=1.0
         if hasattr(value, "__dict__") and type(value).__reduce__ is object.__reduce__:
             kept = (
                 name
@@ -170,7 +200,19 @@ class _Walk:
             return None
 
 
-def _names_in(code: CodeType) -> set[str]:
-    return {*code.co_names}.union(
-        *(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+def _names_in(code: CodeType, *operations: str) -> set[str]:
+    """What these operations name, in the code and in the functions within it."""
+    names = {step.argval for step in dis.get_instructions(code) if step.opname in operations and step.argval}
+    return names.union(
+        *(_names_in(inner, *operations) for inner in code.co_consts if isinstance(inner, CodeType))
     )
+
+
+def _spec_of(package: str) -> ModuleSpec | None:
+    with suppress(ImportError, ValueError):
+        return find_spec(package)
+    return None
+
+
+def _is_library(place: str) -> bool:
+    return place.startswith(_INSTALLED) or "site-packages" in place

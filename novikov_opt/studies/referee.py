@@ -1,6 +1,7 @@
 """The one stopping rule of a study: a run ends at its first candidate that is within the tolerance of the reference."""
 
 import pickle
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import inf, isfinite, nan
@@ -95,7 +96,8 @@ class Refereed(Run):
         The run aims at the tightest. It serves the others too, for as long as the solver has not looked at its aim.
         """
         pending, beat = sorted(tols, reverse=True), perf_counter()
-        np.random.seed(seed)  # a solver may draw from NumPy's global generator
+        np.random.seed(seed)  # a solver may draw from the global generators
+        random.seed(seed)
         before = _global_state()
 
         def judged(tol: float, certificate: Certificate, reason: str) -> Judged:
@@ -148,7 +150,7 @@ class Refereed(Run):
 
 
 def _global_state() -> bytes:
-    return pickle.dumps(np.random.get_state())
+    return pickle.dumps((np.random.get_state(), random.getstate()))
 
 
 def refereed(

@@ -86,10 +86,8 @@ class Results:
         )
         if is_alone or not isfinite(objective):  # alone, it would be measured against itself
             return nan
-        best, floor = (
-            proved if isfinite(proved) else found,
-            row.solution.certificate.floor if row.solution else 0.0,
-        )
+        best = proved if isfinite(proved) else found
+        floor = row.solution.certificate.floor if row.solution else 0.0
         size = max(abs(best), floor) or abs(objective) or 1.0
         return max(0.0, best - objective if maximises else objective - best) / size
 
@@ -153,10 +151,8 @@ class Results:
                     for row in rows
                 ]
             )
-            successes, spread = (
-                sum(row.solved for row in rows),
-                np.array([np.median(costs, 0), costs.min(0), costs.max(0)]),
-            )
+            successes = sum(row.solved for row in rows)
+            spread = np.array([np.median(costs, 0), costs.min(0), costs.max(0)])
             verdict = next((row.verdict for row in rows if row.solved == (2 * successes > len(rows))), "")
             records.append(
                 (*key, len(rows), successes, 2 * successes > len(rows), verdict, *spread.T.ravel())
@@ -212,10 +208,8 @@ class Results:
         import pandas as pd
 
         shift = positive(shift, "shift", zero=True)
-        penalty, records = (
-            max(filter(isfinite, [self.time_limit, *(row.seconds for row in self.rows)]), default=nan),
-            [],
-        )
+        penalty = max(filter(isfinite, [self.time_limit, *(row.seconds for row in self.rows)]), default=nan)
+        records = []
         for tol in self.tols:
             for table in self._costs("time", tol):
                 means = np.exp(np.log(table.where(np.isfinite(table), penalty) + shift).mean()) - shift

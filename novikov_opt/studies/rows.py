@@ -14,6 +14,7 @@ from novikov_opt.models.solution import Solution
 K = TypeVar("K")
 
 REFUSED, TIMEOUT, FAILED = "refused", "timeout", "failed"
+UNSEEDED = "its repeats differ, so it uses chance that the study cannot seed; draw from context.rng"
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Row:
         form: "primal" or "dual".
         solver: The solver's name, with any settings that tell it from another of that name.
         tol: The tolerance that was asked for.
-        verdict: The certificate's status, or "refused", or "timeout" if its process had to be ended.
+        verdict: The certificate's status, or "refused", or "timeout" if it came back too late or not at all.
         reason: Why it ended.
         solution: The `Solution` at the first candidate that met the tolerance, or else the best; or None.
         seconds: The fastest run's building and solving up to there, without checking.
@@ -63,8 +64,14 @@ class Row:
         reference: The lower and the upper bound that the study's reference proved.
         training_error: That of the solution, if it predicts.
         peak_mb: How far the process's memory rose during the run, in megabytes.
+        is_mishap: Whether it failed by a crash, or for want of memory, a file or a module. A store tries it again.
         machine: The processor, cores, memory and system that it ran on.
         versions: Those of Python and the libraries there.
+
+    Examples:
+        >>> row = no.compare(no.SVM(no.generate.blobs()), "pegasos", tol=1e-2, repeats=1).rows[0]
+        >>> row.label, row.solved, row.solution.certificate.borrowed
+        ('pegasos', True, 'lower')
     """
 
     model: str
@@ -84,6 +91,7 @@ class Row:
     reference: tuple[float, float] = (-inf, inf)
     training_error: float = nan
     peak_mb: float = nan
+    is_mishap: bool = False
     machine: str = ""
     versions: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -94,8 +102,8 @@ class Row:
 
     @property
     def solved(self) -> bool:
-        """Whether it reached a verdict."""
-        return self.solution is not None and bool(self.solution.status.settled)
+        """Whether it reached a verdict in time."""
+        return self.solution is not None and bool(self.solution.status.settled) and self.verdict != TIMEOUT
 
 
 def unused(name: str, taken: Mapping[str, object] | Sequence[str]) -> str:

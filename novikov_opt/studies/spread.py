@@ -2,8 +2,8 @@
 
 import pickle
 import queue
-from collections.abc import Generator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Event
 from typing import Any
@@ -15,7 +15,8 @@ from novikov_opt.studies.trials import Trial, run_trials
 from novikov_opt.studies.worker import packed
 
 _SHARES_A_JOB = 4  # a process is slow to start, so each takes several problems
-_LOOK = 0.2  # seconds between two looks at whether a job has failed
+_LOOK = 0.05  # seconds between two looks for rows
+_ENDING = 10.0  # seconds to wait for the jobs to stop
 
 
 def spread(
@@ -30,39 +31,40 @@ def spread(
         return
     executor: Executor
     post: Any  # a queue
+    stop: Any  # an event
     if client := getattr(get_active_backend()[0], "client", None):
-        from distributed import Queue
+        import distributed
 
-        executor, post, stop = client.get_executor(pure=False), Queue(client=client), None
+        executor = client.get_executor(pure=False)
+        post, stop = distributed.Queue(client=client), distributed.Event(client=client)
     else:  # a thread only waits for its own worker process
         executor, post, stop = ThreadPoolExecutor(jobs), queue.Queue(), Event()
-    shares = np.array_split(np.arange(len(groups)), min(len(groups), _SHARES_A_JOB * jobs))
-    tasks = [
-        executor.submit(
-            _post_rows, packed([trial for k in share for trial in groups[k]]), threads, post, stop
-        )
-        for share in shares
-    ]
+
+    def arrived() -> Iterator[Kept]:
+        while post.qsize():
+            yield pickle.loads(post.get())
+
+    tasks: set[Future] = set()
     try:
-        running = len(tasks)
-        while running:
-            for task in tasks:
-                if task.done():
-                    task.result()  # it raises what the job raised
-            message = None
-            with suppress(queue.Empty, TimeoutError):
-                message = post.get(timeout=_LOOK)
-            running -= message == b""
-            yield from [pickle.loads(message)] if message else []
+        for share in np.array_split(np.arange(len(groups)), min(len(groups), _SHARES_A_JOB * jobs)):
+            trials = packed([trial for k in share for trial in groups[k]])
+            tasks.add(executor.submit(_post_rows, trials, threads, post, stop))
+        while tasks:
+            done, tasks = wait(tasks, _LOOK)
+            yield from arrived()
+            for task in done:
+                task.result()  # it raises what the job raised
+    except KeyboardInterrupt:  # what was finished by then is still kept
+        stop.set()
+        wait(tasks, _ENDING)
+        yield from arrived()
+        raise
     finally:
-        for task in tasks:
-            task.cancel()
-        if stop:
-            stop.set()
-            executor.shutdown()
+        stop.set()
+        executor.shutdown(wait=False)
 
 
-def _post_rows(trials: bytes, threads: int | None, post: Any, stop: Event | None) -> None:
-    for kept in run_trials(pickle.loads(trials), threads, stop):
-        post.put(packed(kept))
-    post.put(b"")
+def _post_rows(trials: bytes, threads: int | None, post: Any, stop: Any) -> None:
+    with suppress(KeyboardInterrupt):
+        for kept in () if stop.is_set() else run_trials(pickle.loads(trials), threads, stop):
+            post.put(packed(kept))

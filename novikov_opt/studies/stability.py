@@ -25,11 +25,24 @@ def band_stability(
     A band recurs in a fit that selects at least half of its features. Each resample is half of each class,
     with groups and equal rows kept together. The shuffled labels go through the same procedure.
 
+    Args:
+        model: A fusion model on ordered features.
+        resamples: How many halves of the rows to fit.
+        shuffles: How many shuffles of the labels to go through in the same way.
+        seed: For both.
+        n_jobs: How many labellings joblib runs at once.
+
     Returns:
         A row for each band: `band`, `features`, `share` of all relevance, and three frequencies.
         `recurs` is the share of the resamples in which it does. `shuffled` is the same for these features
         under shuffled labels, which is high where the data favour them whatever the labels. `chance` is the
         mean, over the shuffles, of the best `recurs` among their own bands. Trust a band well above both.
+
+    Examples:
+        >>> data, _ = no.generate.planted_bands(60, 40, width=5, shift=1)
+        >>> model = no.Fusion(data, 0.01, no.unit_free_prior(data, 0.01))
+        >>> list(no.band_stability(model, resamples=3, shuffles=1).columns)
+        ['band', 'features', 'share', 'recurs', 'shuffled', 'chance']
     """
     import pandas as pd
     from joblib import Parallel, delayed

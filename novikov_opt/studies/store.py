@@ -52,6 +52,18 @@ class Kept(NamedTuple):
     entrant: Entrant
     row: Row
 
+    @property
+    def key(self) -> tuple[str, str, str, float, int]:
+        """What a store holds one row for."""
+        row = self.row
+        return (
+            self.problem,
+            row.form,
+            self.entrant.key,
+            float(row.tol),
+            -1 if row.seed is None else int(row.seed),
+        )
+
 
 class Store:
     """An open store. Each write is a transaction of its own, so that a killed process loses no finished run."""
@@ -125,7 +137,7 @@ class Store:
         return found
 
     def add(self, kept: Kept) -> None:
-        (problem, entrant, row), point = kept, io.BytesIO()
+        (_, entrant, row), point = kept, io.BytesIO()
         about: dict[str, Any] = {part.name: getattr(row, part.name) for part in fields(row)} | {
             "solver": entrant.name
         }
@@ -140,13 +152,18 @@ class Store:
                 if (own := getattr(solution.point, name)) is not None
             }
             np.savez(point, **vectors)  # type: ignore[arg-type]
-        cells = problem, row.form, entrant.key, float(row.tol), -1 if row.seed is None else int(row.seed)
         self._write(
             "INSERT OR IGNORE INTO runs",
-            *cells,
+            *kept.key,
             _json({"row": about, "settings": entrant.settings}),
             point.getvalue(),
         )
+
+    def forget(self, kept: Kept) -> None:
+        with self._refusing(), self._base:
+            self._base.execute(
+                "DELETE FROM runs WHERE (problem, form, entrant, tol, seed) = (?, ?, ?, ?, ?)", kept.key
+            )
 
     def runs(self) -> list[Kept]:
         """In the order in which they were finished."""

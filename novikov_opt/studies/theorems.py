@@ -11,9 +11,22 @@ from novikov_opt.solvers.registry import solve
 
 __all__ = ["demyanov_bound", "fixed_run_length", "growing_run_length", "novikoff_bound"]
 
+__all__ = ["demyanov_bound", "fixed_run_length", "growing_run_length", "novikoff_bound"]
+
 
 def novikoff_bound(separation: Separation | SeparationSolution) -> float:
-    """D²/d₀², the most corrections in any order, from a model or its solution; ∞ if it is not separable."""
+    """D²/d₀², the most corrections in any order, from a model or its solution; ∞ if it is not separable.
+
+    Args:
+        separation: A `Separation`, or its solution.
+
+    Returns:
+        The bound.
+
+    Examples:
+        >>> round(no.theorems.novikoff_bound(no.Separation.of_points(np.eye(4))), 4)  # D = 1 and d₀ = ½
+        4.0
+    """
     if isinstance(separation, Separation):
         return _ratio(separation.radius, separation, ()) ** 2
     if separation.separable is False:
@@ -39,6 +52,19 @@ def demyanov_bound(model: Separation, removed: Sequence[int] | Array = (), budge
 
     `removed` lists m rows without which the rest have a margin d₀. With M = m·budget and ρ = D/d₀,
     k₂ = M(ρ + 1) + ½ρ²(1 + √(1 + 4M(ρ + 1)/ρ²)). It is ∞ if the rest are not separable.
+
+    Args:
+        model: A `Separation`.
+        removed: The numbers of the m rows.
+        budget: The most corrections on one row.
+
+    Returns:
+        The bound.
+
+    Examples:
+        >>> model = no.Separation.of_points([[1.0], [-1.0]])
+        >>> round(no.theorems.demyanov_bound(model, removed=[1]), 4)  # ρ = M = 1
+        4.0
     """
     rows = np.unique(np.arange(len(model.data))[np.asarray(removed)] if len(removed) else np.empty(0, int))
     ratio, spent = _ratio(model.radius, model, rows), len(rows) * positive(budget, "budget")
@@ -51,12 +77,36 @@ def fixed_run_length(error: float, risk: float, corrections: float) -> int:
     """L ≥ ln(δ/k)/ln(1 − ε), given a bound k on the `corrections`, such as Novikoff's.
 
     On stopping after L clean draws in a row, the error is over ε with probability at most δ, the `risk`.
+
+    Args:
+        error: ε.
+        risk: δ.
+        corrections: k.
+
+    Returns:
+        The least such L.
+
+    Examples:
+        >>> no.theorems.fixed_run_length(0.1, 0.05, 100)
+        73
     """
     return _draws(error, _probability(risk, "risk") / max(1.0, positive(corrections, "corrections")))
 
 
 def growing_run_length(error: float, risk: float) -> int:
-    """L₀ ≥ ln(εδ)/ln(1 − ε): the same promise for L₀ + s clean draws after the s-th correction."""
+    """L₀ ≥ ln(εδ)/ln(1 − ε): the same promise for L₀ + s clean draws after the s-th correction.
+
+    Args:
+        error: ε.
+        risk: δ.
+
+    Returns:
+        The least such L₀.
+
+    Examples:
+        >>> no.theorems.growing_run_length(0.1, 0.05)
+        51
+    """
     return _draws(error, _probability(error, "error") * _probability(risk, "risk"))
 
 

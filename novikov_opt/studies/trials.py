@@ -30,12 +30,13 @@ from novikov_opt.solvers.registry import named, solve
 from novikov_opt.studies import theorems
 from novikov_opt.studies.environment import machine, versions
 from novikov_opt.studies.referee import Judged, Limits, Reference, refereed
-from novikov_opt.studies.rows import REFUSED, TIMEOUT, Row
+from novikov_opt.studies.rows import REFUSED, TIMEOUT, UNSEEDED, Row
 from novikov_opt.studies.store import Entrant, Kept
 from novikov_opt.studies.worker import Worker
 
 M = TypeVar("M", bound=Model)
 
+SEED_NAMES = ("seed", "random_state")
 _WARMING = 180.0  # seconds for imports and for Numba's first compilation
 _REPEATING = 2.0  # seconds of runs after which the clock's noise no longer matters
 _REFERENCE_GAP, _REFERENCE_SHARE = (
@@ -70,13 +71,15 @@ class Trial:
     done: set[tuple[float, int | None]] = field(default_factory=set)
 
     @property
-    def has_seed(self) -> bool:
-        """Whether the solver has an attribute for it."""
-        return isinstance(getattr(self.solver, "seed", ""), Integral | None)
+    def seed_name(self) -> str | None:
+        """The solver's own attribute for a seed, if it has one."""
+        return next(
+            (name for name in SEED_NAMES if isinstance(getattr(self.solver, name, ""), Integral | None)), None
+        )
 
     @property
     def each_seed(self) -> Sequence[int]:
-        return self.seeds or [getattr(self.solver, "seed", 0) or 0 if self.has_seed else 0]
+        return self.seeds or [getattr(self.solver, self.seed_name) or 0 if self.seed_name else 0]
 
     def pending(self, seed: int) -> list[float]:
         """The tolerances that are left. A row with no seed stands for every seed."""
@@ -120,12 +123,8 @@ def _rows(
     trial: Trial, tols: list[float], seed: int, reference: Callable[[], Reference], worker: Worker
 ) -> list[Row]:
     """Those of one run and its repeats, which always include the tightest tolerance."""
-    row, best, wait = (
-        replace(trial.row, seed=seed if trial.has_seed else None),
-        dict[float, Row](),
-        trial.limits.seconds + trial.grace,
-    )
-    row = replace(row, machine=machine(), versions=versions())
+    row = replace(trial.row, seed=seed if trial.seed_name else None, machine=machine(), versions=versions())
+    best, wait = dict[float, Row](), trial.limits.seconds + trial.grace
     try:
         if refusal := worker.call(_refusal, trial.model, trial.solver, timeout=wait + _WARMING):
             return [replace(row, tol=tol, verdict=REFUSED, reason=refusal, seed=None) for tol in tols]
@@ -133,65 +132,77 @@ def _rows(
         if (key := (trial.problem, row.form, trial.entrant.key)) not in worker.warmed:
             worker.call(_warm, trial.model, trial.solver, timeout=_WARMING)
             worker.warmed.add(key)
-        row, enough = (
-            replace(row, threads=worker.call(_threads)),
-            perf_counter() + min(_REPEATING, trial.limits.seconds),
-        )
+        row = replace(row, threads=worker.call(_threads))
+        enough = perf_counter() + min(_REPEATING, trial.limits.seconds)
         for runs in range(1, trial.repeats + 1):
             for new in _run(trial, row, tols, seed, bounds, worker):
-                old = best.get(new.tol, new)
-                fastest = min(old, new, key=lambda own: (not own.solved, own.seconds))
-                best[new.tol] = replace(
-                    fastest, runs=runs, peak_mb=old.peak_mb
-                )  # a repeat reuses the first run's memory
-            if perf_counter() > enough:
+                best[new.tol] = replace(_kept(best.get(new.tol, new), new, seed), runs=runs)
+            was_cold = runs == 1 and any(
+                own.verdict == TIMEOUT for own in best.values()
+            )  # it may have compiled
+            if perf_counter() > enough and not was_cold:
                 break
         for tol, own in best.items():
             if own.solution and isinstance(trial.solver, Perceptron):
                 exhausted = own.solution.details["exhausted"]
-                best[tol] = replace(
-                    own,
-                    correction_bound=worker.call(
-                        _correction_bound, trial.model, trial.solver, exhausted, timeout=wait
-                    ),
-                )
+                bound = worker.call(_correction_bound, trial.model, trial.solver, exhausted, timeout=wait)
+                best[tol] = replace(own, correction_bound=bound)
     except Exception as error:  # an answer in hand is not lost to what comes later
-        if isinstance(error, TimeoutError):
-            row = replace(row, verdict=TIMEOUT, reason="it ran past the time limit, and was ended")
-        else:
-            row = replace(
-                row,
-                reason=f"{'' if isinstance(error, ChildProcessError) else f'{type(error).__name__}: '}{error}",
-            )
-        # It may have failed by chance, and at another tolerance it may not fail.
-        best.setdefault(min(tols), replace(row, tol=min(tols), seed=seed if trial.seeds else row.seed))
+        # At another tolerance, or with another seed, it may not fail.
+        failed = replace(row, tol=min(tols), seed=seed if trial.seeds else row.seed)
+        best.setdefault(min(tols), _failed(failed, error))
     return [best[tol] for tol in tols if tol in best]
+
+
+def _kept(old: Row, new: Row, seed: int) -> Row:
+    """The faster of two repeats. If their counts differ, that would be the luckier, so the first is kept."""
+    if (
+        old.solved
+        and new.solved
+        and old.solution
+        and new.solution
+        and old.solution.iterations != new.solution.iterations
+    ):
+        return replace(old, seed=seed, reason=UNSEEDED)
+    fastest = old if old.reason == UNSEEDED else min(old, new, key=lambda own: (not own.solved, own.seconds))
+    return replace(fastest, peak_mb=old.peak_mb)  # a repeat reuses the memory that the first run took
+
+
+def _failed(row: Row, error: Exception) -> Row:
+    if isinstance(error, TimeoutError):
+        return replace(row, verdict=TIMEOUT, reason="it ran past the time limit, and was ended")
+    kind = "" if isinstance(error, ChildProcessError) else f"{type(error).__name__}: "
+    return replace(
+        row, reason=f"{kind}{error}", is_mishap=isinstance(error, ImportError | MemoryError | OSError)
+    )
 
 
 def _run(
     trial: Trial, row: Row, tols: list[float], seed: int, reference: Reference, worker: Worker
 ) -> Iterator[Row]:
     solver, used = copy(trial.solver), 0.0
-    if trial.has_seed:
-        object.__setattr__(solver, "seed", seed)
+    if trial.seed_name:
+        object.__setattr__(solver, trial.seed_name, seed)
     sense = worker.call(_begin, trial.model, solver, reference, tols, trial.limits, seed, timeout=_WARMING)
     bounds, floor = sorted(sense * side.value for side in reference), worker.reset_peak()
     while report := worker.call(_advance, timeout=max(0.0, trial.limits.seconds - used) + trial.grace):
         used, judged = report
         if judged:
             solution = judged.solution
+            seconds = solution.seconds.build + solution.seconds.solve
+            is_late = solution.status.settled and seconds > trial.limits.seconds
             yield replace(
                 row,
                 tol=judged.tol,
-                verdict=str(solution.status),
-                reason=solution.reason,
+                verdict=TIMEOUT if is_late else str(solution.status),
+                reason="its answer came after the time limit" if is_late else solution.reason,
                 solution=solution,
-                seconds=solution.seconds.build + solution.seconds.solve,
+                seconds=seconds,
                 seed=seed if judged.is_random else row.seed,
                 own_gap=judged.own_gap,
                 reference=(bounds[0], bounds[1]),
                 training_error=getattr(solution, "training_error", nan),
-                peak_mb=(worker.peak - floor) / 1e6,
+                peak_mb=float(round((worker.peak - floor) / 1e6)),
             )
 
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import get_tags
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.display import Tabular
 from novikov_opt.data.sample import Sample
 from novikov_opt.estimators.automatic import Grid, axes_of, default_grid
 from novikov_opt.estimators.pipelines import fitted as fitted
@@ -18,7 +19,6 @@ from novikov_opt.estimators.search import Progress, Scoring, Search, scorers_of
 from novikov_opt.estimators.support_vectors import NO_MARGIN
 from novikov_opt.estimators.tasks import Held
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.optimality.display import Tabular
 from novikov_opt.selection.folds import Split, covering_splits, deal, splits_of, units_of
 from novikov_opt.selection.grids import Parameters, candidates, central, grouped
 from novikov_opt.studies.intervals import error_interval, rms_interval
@@ -56,6 +56,11 @@ class Validation(Tabular):
         scores: Each scored row's `decision_function`, if it is one of our classifiers and every fit saw every class.
         probabilities: Their probabilities, if it has any.
         tunings: The whole search of each fold that was scored.
+
+    Examples:
+        >>> result = no.validate(no.estimators.SVMClassifier(), no.generate.blobs())
+        >>> result.interval[0] <= result.error <= result.interval[1], result.confusion().shape
+        (True, (2, 2))
     """
 
     error: float
@@ -119,6 +124,14 @@ def validate(
         seed: For the folds.
         n_jobs: How many folds or widths joblib runs at once. By default an SVM's fits share our own threads.
         progress: A function that is told the fits done, and their total.
+
+    Returns:
+        A `Validation`.
+
+    Examples:
+        >>> result = no.validate(no.estimators.SVMClassifier(), no.generate.rings(), {"C": [0.1, 10]})
+        >>> result.error < 0.05, len(result.chosen)
+        (True, 5)
     """
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
@@ -173,6 +186,23 @@ def tune(
 
     That least error flatters, so it is not given: `validate` estimates the true one. The arguments are its.
     With no grid, an SVM gets the one that `SVMClassifierCV` would take.
+
+    Args:
+        estimator: Any scikit-learn classifier, regressor or `Pipeline`.
+        data: A `Dataset`, or `Records`.
+        grid: Values to try, by parameter name. For an SVM's C and gamma, "auto" gives values that follow the data.
+        scoring: A scikit-learn scorer or its name, to tune by in place of the error.
+        folds: How many folds.
+        seed: For the folds.
+        n_jobs: How many folds or widths joblib runs at once.
+        progress: A function that is told the fits done, and their total.
+
+    Returns:
+        A dict of the chosen values, for `fitted` or `set_params`.
+
+    Examples:
+        >>> no.tune(no.estimators.SVMClassifier(), no.generate.rings(), {"kernel": ["linear", "rbf"]})
+        {'kernel': 'rbf'}
     """
     grid = default_grid(estimator, data) if grid is None else grid
     return search_grid(estimator, data, grid, scoring, folds, seed, n_jobs, progress).best_params_

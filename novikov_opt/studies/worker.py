@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
 _LOOK = 0.005  # seconds between two looks at the process's memory
+_ASK = 0.1  # and at whether to stop
 _PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
 
 
@@ -48,7 +49,7 @@ class Worker:
 
     def __init__(self, threads: int | None = None, stop: Event | None = None) -> None:
         self.threads, self.stop = threads, stop or Event()
-        self.peak, self._is_watched = 0, False
+        self.peak, self._is_watched, self._next_ask = 0, False, 0.0
         self.warmed: set[Hashable] = set()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -60,10 +61,8 @@ class Worker:
         with ThreadPoolExecutor(1) as waiter:  # a pipe has no timeout of its own
             try:
                 exchange, deadline = waiter.submit(self._exchange, request), perf_counter() + timeout
-                while not wait([exchange], _LOOK if self._is_watched else 0.1).done:
+                while not wait([exchange], _LOOK if self._is_watched else _ASK).done:
                     self._look()
-                    if self.stop.is_set():
-                        raise KeyboardInterrupt
                     if perf_counter() > deadline:
                         raise TimeoutError
                 reply = exchange.result()
@@ -87,6 +86,10 @@ class Worker:
     def _look(self) -> None:
         import psutil
 
+        if perf_counter() > self._next_ask:  # on a cluster, asking takes a message
+            self._next_ask = perf_counter() + _ASK
+            if self.stop.is_set():
+                raise KeyboardInterrupt
         if self._is_watched and self._process is not None:
             with suppress(psutil.Error):  # it has just ended
                 self.peak = max(self.peak, psutil.Process(self._process.pid).memory_info().rss)

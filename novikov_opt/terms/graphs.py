@@ -58,7 +58,12 @@ class _Lattice(Neighbours):
 
 @dataclass(frozen=True)
 class Chain(_Lattice):
-    """Features in a line: in the order of their positions if the data has them, and else of the columns."""
+    """Features in a line: in the order of their positions if the data has them, and else of the columns.
+
+    Examples:
+        >>> no.SVM(no.generate.blobs(20, 6), penalty=no.Ridge() + no.Smoothness(no.Chain())).penalty
+        Ridge() + Smoothness(graph=Chain(), order=1)
+    """
 
     def layout(self, size: int, positions: Array | None) -> Array:
         return np.arange(size) if positions is None else np.argsort(positions, kind="stable")
@@ -69,7 +74,16 @@ class Chain(_Lattice):
 
 @dataclass(frozen=True, init=False)
 class Grid(_Lattice):
-    """Features as the cells of an image or a volume, stored row by row: `Grid(16, 16)`."""
+    """Features as the cells of an image or a volume, stored row by row: `Grid(16, 16)`.
+
+    Args:
+        shape: The number of cells along each side.
+
+    Examples:
+        >>> B = no.Smoothness(no.Grid(2, 3)).matrix(no.generate.blobs(10, 6))
+        >>> B.diagonal().tolist()  # how many neighbours each cell has
+        [2.0, 3.0, 2.0, 2.0, 3.0, 2.0]
+    """
 
     shape: tuple[int, ...]
 
@@ -89,7 +103,17 @@ class Grid(_Lattice):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph(Neighbours):
-    """Any graph: `pairs` of feature numbers, counted from 0, with optional positive `weights`."""
+    """Any graph: `pairs` of feature numbers, counted from 0, with optional positive `weights`.
+
+    Args:
+        pairs: The features that are neighbours.
+        weights: One for each pair.
+
+    Examples:
+        >>> B = no.Smoothness(no.Graph([(0, 2)], weights=[4])).matrix(no.generate.blobs(10, 3))
+        >>> B.diagonal().tolist()
+        [4.0, 0.0, 4.0]
+    """
 
     pairs: Array | Sequence[Sequence[int]]
     weights: ArrayLike | None = None

@@ -44,12 +44,22 @@ class PiecewiseLoss(Piecewise, Loss):
 
 @dataclass(frozen=True)
 class Hinge(PiecewiseLoss):
-    """max(0, 1 − m)."""
+    """max(0, 1 − m).
+
+    Examples:
+        >>> no.Hinge().value(np.array([-1.0, 0.5, 2.0])).tolist()
+        [2.0, 0.5, 0.0]
+    """
 
 
 @dataclass(frozen=True)
 class SquaredHinge(PiecewiseLoss):
-    """max(0, 1 − m)²."""
+    """max(0, 1 − m)².
+
+    Examples:
+        >>> no.SquaredHinge().value(np.array([-1.0, 0.5])).tolist()
+        [4.0, 0.25]
+    """
 
     upper = np.inf
     curvature = 0.5
@@ -57,7 +67,12 @@ class SquaredHinge(PiecewiseLoss):
 
 @dataclass(frozen=True)
 class LeastSquares(PiecewiseLoss):
-    """(1 − m)², the loss of the least-squares SVM."""
+    """(1 − m)², the loss of the least-squares SVM.
+
+    Examples:
+        >>> no.LeastSquares().value(np.array([-1.0, 1.0, 2.0])).tolist()
+        [4.0, 0.0, 1.0]
+    """
 
     lower = -np.inf
     upper = np.inf
@@ -66,7 +81,15 @@ class LeastSquares(PiecewiseLoss):
 
 @dataclass(frozen=True)
 class HuberHinge(PiecewiseLoss):
-    """The hinge with its corner rounded: (1 − m)²/(2·width) for margins within `width` below 1."""
+    """The hinge with its corner rounded: (1 − m)²/(2·width) for margins within `width` below 1.
+
+    Args:
+        width: How far below 1 the rounding reaches.
+
+    Examples:
+        >>> no.HuberHinge(width=1).value(np.array([-1.0, 0.5])).tolist()
+        [1.5, 0.125]
+    """
 
     width: float = 0.5
 
@@ -76,7 +99,15 @@ class HuberHinge(PiecewiseLoss):
 
 @dataclass(frozen=True)
 class Pinball(PiecewiseLoss):
-    """max(1 − m, τ·(m − 1)): margins over 1 cost too, at the slope `tau`."""
+    """max(1 − m, τ·(m − 1)): margins over 1 cost too, at the slope `tau`.
+
+    Args:
+        tau: The slope for margins over 1.
+
+    Examples:
+        >>> no.Pinball(tau=0.5).value(np.array([-1.0, 2.0])).tolist()
+        [2.0, 0.5]
+    """
 
     tau: float = 0.5
 
@@ -93,7 +124,15 @@ class ResidualLoss(PiecewiseLoss):
 
 @dataclass(frozen=True)
 class EpsilonInsensitive(ResidualLoss):
-    """max(0, |r| − ε): residuals within `epsilon` cost nothing."""
+    """max(0, |r| − ε): residuals within `epsilon` cost nothing.
+
+    Args:
+        epsilon: The half-width of the tube in which a residual costs nothing.
+
+    Examples:
+        >>> no.EpsilonInsensitive(1).value(np.array([-3.0, 0.5])).tolist()
+        [2.0, 0.0]
+    """
 
     epsilon: float = 0.1
 
@@ -103,7 +142,16 @@ class EpsilonInsensitive(ResidualLoss):
 
 @dataclass(frozen=True)
 class Quantile(ResidualLoss):
-    """max(τr, (τ − 1)r), under which about the share `tau` of the targets lie below the fit."""
+    """max(τr, (τ − 1)r), under which about the share `tau` of the targets lie below the fit.
+
+    Args:
+        tau: The quantile, between 0 and 1.
+
+    Examples:
+        >>> flat = no.Dataset(np.zeros((5, 1)), [1.0, 2.0, 3.0, 4.0, 5.0])
+        >>> round(no.solve(no.Regression(flat, loss=no.Quantile(0.7))).intercept, 6)
+        4.0
+    """
 
     tau: float = 0.5
 
@@ -116,7 +164,15 @@ class Quantile(ResidualLoss):
 
 @dataclass(frozen=True)
 class Huber(ResidualLoss):
-    """r²/(2·width) for residuals within `width`, and |r| − width/2 beyond."""
+    """r²/(2·width) for residuals within `width`, and |r| − width/2 beyond.
+
+    Args:
+        width: The size of a residual at which the square turns into a line.
+
+    Examples:
+        >>> no.Huber(1).value(np.array([0.5, 3.0])).tolist()
+        [0.125, 2.5]
+    """
 
     width: float = 1.0
 
@@ -126,7 +182,12 @@ class Huber(ResidualLoss):
 
 @dataclass(frozen=True)
 class SquaredError(ResidualLoss):
-    """r²."""
+    """r².
+
+    Examples:
+        >>> no.SquaredError().value(np.array([-3.0, 0.5])).tolist()
+        [9.0, 0.25]
+    """
 
     lower = -np.inf
     upper = np.inf
@@ -159,7 +220,12 @@ class SmoothLoss(Loss):
 
 @dataclass(frozen=True)
 class Logistic(SmoothLoss):
-    """ln(1 + e⁻ᵐ)."""
+    """ln(1 + e⁻ᵐ).
+
+    Examples:
+        >>> no.Logistic().value(np.array([0.0])).round(4).tolist()  # ln 2
+        [0.6931]
+    """
 
     formula = "ln(1 + exp(−m))"
     dual_formula = "−s ln s − (1 − s) ln(1 − s)"
@@ -190,7 +256,18 @@ class Logistic(SmoothLoss):
 
 @dataclass(frozen=True)
 class CustomLoss(Loss):
-    """Your own loss: `function` maps a CVXPY vector of margins or residuals to a convex vector of their losses."""
+    """Your own loss: `function` maps a CVXPY vector of margins or residuals to a convex vector of their losses.
+
+    Args:
+        function: From a CVXPY vector of margins, or of residuals, to the vector of their losses.
+        name: What the printed model calls it.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> steeper = no.CustomLoss(lambda m: cp.maximum(0, 1 - m, 1 - 2 * m), "steeper for errors")
+        >>> print(no.solve(no.SVM(no.generate.blobs(), loss=steeper)).status)
+        optimal
+    """
 
     function: Function
     name: str = ""

@@ -128,7 +128,16 @@ class _Weighted:
 
 @dataclass(frozen=True, repr=False)
 class Ridge(_Weighted, SquaredPenalty):
-    """½‖a‖², or with `weights` c, one for each feature, ½ Σ cᵢaᵢ²."""
+    """½‖a‖², or with `weights` c, one for each feature, ½ Σ cᵢaᵢ².
+
+    Args:
+        weights: One for each feature. A weight of zero leaves its coefficient unpenalised.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(), penalty=no.Ridge([1, 1e9]))
+        >>> bool(abs(no.solve(model).coef[1]) < 1e-6)
+        True
+    """
 
     weights: ArrayLike | None = None
     formula, weighted = "½‖a‖²", "½ Σᵢ cᵢaᵢ²"
@@ -139,7 +148,16 @@ class Ridge(_Weighted, SquaredPenalty):
 
 @dataclass(frozen=True)
 class Smoothness(SquaredPenalty):
-    """½ aᵀBa, half the sum of the squared first or second differences between neighbours."""
+    """½ aᵀBa, half the sum of the squared first or second differences between neighbours.
+
+    Args:
+        graph: Which features are neighbours.
+        order: 1 for first differences, and 2 for second ones.
+
+    Examples:
+        >>> no.Smoothness().matrix(no.generate.blobs(10, 3)).toarray().tolist()
+        [[1.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 1.0]]
+    """
 
     graph: Neighbours = Chain()
     order: int = 1
@@ -166,7 +184,16 @@ class Smoothness(SquaredPenalty):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Quadratic(SquaredPenalty):
-    """½ aᵀMa, for any positive semidefinite `matrix` M. A vector stands for a diagonal."""
+    """½ aᵀMa, for any positive semidefinite `matrix` M. A vector stands for a diagonal.
+
+    Args:
+        matrix: M, or its diagonal.
+
+    Examples:
+        >>> pair = no.Dataset([[0.0], [1.0]], [0, 1])
+        >>> round(no.solve(no.SVM(pair, C=100, penalty=no.Quadratic([[3.0]]))).objective, 4)  # ½·3·2²
+        6.0
+    """
 
     matrix: Matrix
     formula = "½ aᵀMa"
@@ -199,7 +226,16 @@ class Quadratic(SquaredPenalty):
 
 @dataclass(frozen=True, repr=False)
 class L1(_Weighted, NormPenalty):
-    """‖a‖₁, or with `weights` c, one for each feature, Σ cᵢ|aᵢ|."""
+    """‖a‖₁, or with `weights` c, one for each feature, Σ cᵢ|aᵢ|.
+
+    Args:
+        weights: One for each feature. A weight of zero leaves its coefficient unpenalised.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(100, 20), C=0.05, penalty=no.L1())
+        >>> bool((no.solve(model).coef == 0).any())
+        True
+    """
 
     weights: ArrayLike | None = None
     formula, weighted = "‖a‖₁", "Σᵢ cᵢ|aᵢ|"
@@ -217,7 +253,16 @@ class L1(_Weighted, NormPenalty):
 
 @dataclass(frozen=True)
 class TotalVariation(NormPenalty):
-    """Σ |aᵢ − aₖ| over neighbours."""
+    """Σ |aᵢ − aₖ| over neighbours.
+
+    Args:
+        graph: Which features are neighbours.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(100, 5), penalty=no.Ridge() + 1000 * no.TotalVariation())
+        >>> bool(np.ptp(no.solve(model).coef) < 1e-6)  # so large a weight makes them all equal
+        True
+    """
 
     graph: Neighbours = Chain()
     formula = "‖Da‖₁"
@@ -233,7 +278,17 @@ class TotalVariation(NormPenalty):
 
 @dataclass(frozen=True, eq=False)
 class GroupLasso(_Weighted, NormPenalty):
-    """Σ cₖ‖aₖ‖ over `groups`, each a list of column numbers or names, with `weights` c. Groups may overlap."""
+    """Σ cₖ‖aₖ‖ over `groups`, each a list of column numbers or names, with `weights` c. Groups may overlap.
+
+    Args:
+        groups: Lists of column numbers or names.
+        weights: One for each group.
+
+    Examples:
+        >>> penalty = no.GroupLasso([[0, 1], [2, 3]], weights=[1, 1000])
+        >>> no.solve(no.SVM(no.generate.blobs(100, 4), penalty=penalty)).coef[2:].any().item()
+        False
+    """
 
     groups: Sequence[Sequence[int | str]]
     weights: ArrayLike | None = None
@@ -253,7 +308,17 @@ class GroupLasso(_Weighted, NormPenalty):
 
 @dataclass(frozen=True)
 class CustomPenalty(Penalty):
-    """Your own penalty: `function` maps the CVXPY vector a to a convex scalar."""
+    """Your own penalty: `function` maps the CVXPY vector a to a convex scalar.
+
+    Args:
+        function: From the CVXPY vector a to a convex scalar.
+        name: What the printed model calls it.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> print(no.solve(no.SVM(no.generate.blobs(), penalty=no.CustomPenalty(cp.norm_inf))).status)
+        optimal
+    """
 
     function: Function
     name: str = ""

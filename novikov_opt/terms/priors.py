@@ -58,7 +58,16 @@ class Prior(ABC):
 
 @dataclass(frozen=True)
 class LogPrior(Prior):
-    """Σ ln rᵢ with rᵢ ≥ `floor`. Without the floor the criterion is unbounded below."""
+    """Σ ln rᵢ with rᵢ ≥ `floor`. Without the floor the criterion is unbounded below.
+
+    Args:
+        floor: The least relevance.
+
+    Examples:
+        >>> solution = no.solve(no.Fusion(no.generate.blobs(100, 5), prior=no.LogPrior(1e-3)))
+        >>> bool(solution.relevance.min() >= 1e-3)
+        True
+    """
 
     floor: float
     formula = "Σᵢ ln rᵢ"
@@ -95,7 +104,16 @@ class LogPrior(Prior):
 
 @dataclass(frozen=True)
 class Selective(Prior):
-    """Σ 1/(μrᵢ) with Π rᵢ = 1. The larger the `selectivity` μ, the fewer features are kept."""
+    """Σ 1/(μrᵢ) with Π rᵢ = 1. The larger the `selectivity` μ, the fewer features are kept.
+
+    Args:
+        selectivity: μ. It has a unit, so `unit_free_prior` is the easier way to choose it.
+
+    Examples:
+        >>> solution = no.solve(no.Fusion(no.generate.blobs(100, 5), prior=no.Selective(1.0)))
+        >>> print(solution.status, round(float(solution.relevance.prod()), 4))
+        stationary 1.0
+    """
 
     selectivity: float
     formula = "Σᵢ 1/(μ rᵢ)"
@@ -126,7 +144,18 @@ class Selective(Prior):
 
 @dataclass(frozen=True)
 class Ordered(Selective):
-    """The selective prior, plus `coupling` γ times Σ (rᵢ − rₖ)²/(rᵢrₖ) over neighbours in the `graph`."""
+    """The selective prior, plus `coupling` γ times Σ (rᵢ − rₖ)²/(rᵢrₖ) over neighbours in the `graph`.
+
+    Args:
+        selectivity: μ, as in `Selective`.
+        coupling: γ. The larger it is, the more alike are the relevances of neighbours.
+        graph: Which features are neighbours.
+
+    Examples:
+        >>> solution = no.solve(no.Fusion(no.generate.blobs(100, 5), prior=no.Ordered(1.0, coupling=1e6)))
+        >>> solution.relevance.round(2).tolist()
+        [1.0, 1.0, 1.0, 1.0, 1.0]
+    """
 
     coupling: float
     graph: Neighbours = Chain()
@@ -161,7 +190,16 @@ class Ordered(Selective):
 
 @dataclass(frozen=True)
 class NormBall(Prior):
-    """No prior, but ‖r‖ₚ ≤ 1. This one is convex. At p = 1 it selects, and larger p keep more."""
+    """No prior, but ‖r‖ₚ ≤ 1. This one is convex. At p = 1 it selects, and larger p keep more.
+
+    Args:
+        p: The norm, at least 1.
+
+    Examples:
+        >>> solution = no.solve(no.Fusion(no.generate.blobs(100, 5), prior=no.NormBall(2)))
+        >>> round(float(np.linalg.norm(solution.relevance)), 4)
+        1.0
+    """
 
     p: float = 1.0
     rule = "‖r‖ₚ ≤ 1,  rᵢ ≥ 0"

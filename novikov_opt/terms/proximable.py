@@ -25,6 +25,17 @@ class ProximalPenalty(Penalty, ABC):
     """A convex penalty h(a) that is least at zero, and the same whatever the signs of the coefficients.
 
     The `proximal` solver needs only its proximal map. The value and the conjugate give the two bounds.
+
+    Examples:
+        >>> class Lasso(no.ProximalPenalty):
+        ...     def value(self, a):
+        ...         return np.abs(a).sum()
+        ...     def proximal(self, a, step):
+        ...         return a - np.clip(a, -step, step)
+        ...     def conjugate(self, s):
+        ...         return 0 if np.abs(s).max() <= 1 else np.inf
+        >>> print(no.solve(no.SVM(no.generate.blobs(), penalty=Lasso())).status)
+        optimal
     """
 
     formula = "h(a)"

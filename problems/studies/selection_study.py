@@ -1,5 +1,7 @@
 """Does ordered selection help? Five SVMs by test error, features kept and band recovery, and fused kernels.
 
+And what does help on real spectra? The spectral classifier and PLS-DA beside a tuned SVM, on a few training rows.
+
 Features are standardised, and parameters are tuned by cross-validation, on the training rows alone.
 """
 
@@ -8,14 +10,20 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import StratifiedGroupKFold, train_test_split
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import novikov_opt as no
+from novikov_opt.estimators import SpectralClassifier, SVMClassifier
+from novikov_opt.selection.folds import units_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, help="a folder of real sets, laid out as docs/benchmarks.md says")
 parser.add_argument("--toy", action="store_true", help="tiny inputs, to see that it runs")
+parser.add_argument("--spectra", action="store_true", help="only the table of real spectra")
 options = parser.parse_args()
 
 REPEATS = 1 if options.toy else 10
@@ -141,12 +149,81 @@ def views(folder):
         print(f"| {name} | {np.mean(errors):.1f} | {np.std(errors, ddof=1) / REPEATS**0.5:.1f} |", flush=True)
 
 
-print("| Set | Splits × test rows |", *(f"{name} |" for name in METHODS))
-print("|---|--:|" + "--:|" * len(METHODS))
-truth = no.generate.planted_bands(2, 60 if options.toy else 500)[1]
-report("planted, one sign", planted(False), truth)
-report("planted, mixed signs", planted(True), truth)
-if options.data:
-    for name, splits in real_sets(options.data):
+class PLSDA(ClassifierMixin, BaseEstimator):
+    """Partial least squares on a column of 0 and 1 for each class, as in chemometrics."""
+
+    def __init__(self, components=2):
+        self.components = components
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        most = min(self.components, len(y) - 1)
+        self.regression_ = PLSRegression(most, scale=False).fit(X, 1.0 * (y[:, None] == self.classes_))
+        return self
+
+    def predict(self, X):
+        return self.classes_[self.regression_.predict(X).argmax(1)]
+
+
+# Each estimator with its grid, where None asks for the default one.
+FOR_SPECTRA = {
+    "linear SVM, tuned": (make_pipeline(StandardScaler(), SVMClassifier(kernel="linear")), None),
+    "PLS-DA, tuned": (PLSDA(), {"components": [1, 2, 3, 4, 6, 8, 12]}),
+    "spectral": (SpectralClassifier(), {}),
+    "spectral, `derivatives=2`": (SpectralClassifier(derivatives=2), {}),
+}
+
+
+def real_spectra(folder):
+    yield "phoneme", no.read_dataset(folder / "phoneme/phoneme.csv.xz", label="g", groups="speaker")
+    yield (
+        "Tecator",
+        no.read_dataset(folder / "tecator/tecator215.csv", label="Fat>20", features="850.00:1050.00"),
+    )
+    yield "tablets", no.read_dataset(folder / "tablets_nir/Tablets.txt.xz", label=1)
+    for name in ("Coffee", "Meat", "Strawberry"):
+        parts = [no.read_dataset(path, label=1) for path in sorted(folder.glob(f"ucr_{name}/*.tsv*"))]
+        yield (
+            name,
+            no.Dataset(np.vstack([part.X for part in parts]), np.concatenate([part.y for part in parts])),
+        )
+
+
+def small_draws(data):
+    """A few rows of each class, and as test rows all that are unrelated to those."""
+    units = units_of(data)
+    for size, seed in product([6] if options.toy else [6, 12, 24], range(100, 100 + REPEATS)):
+        rng = np.random.default_rng(seed)
+        rows = np.concatenate(
+            [rng.permutation(np.flatnonzero(data.y == label))[:size] for label in data.classes]
+        )
+        yield data.take(rows), data.take(~np.isin(units, units[rows]))
+
+
+def spectra(sets):
+    print("\n| Set |", *(f"{name} |" for name in FOR_SPECTRA), "\n|---|" + "--:|" * len(FOR_SPECTRA))
+    table = {}
+    for name, data in sets:
+        errors = [
+            [
+                np.mean(no.fitted(own, train, no.tune(own, train, grid)).predict(test.X) != test.y)
+                for own, grid in FOR_SPECTRA.values()
+            ]
+            for train, test in small_draws(data)
+        ]
+        table[name] = 100 * np.mean(errors, axis=0)
+    for name, errors in (table | {"**mean**": np.mean([*table.values()], axis=0)}).items():
+        print(f"| {name} |", *(f"{error:.1f} |" for error in errors))
+
+
+if not options.spectra:
+    print("| Set | Splits × test rows |", *(f"{name} |" for name in METHODS))
+    print("|---|--:|" + "--:|" * len(METHODS))
+    truth = no.generate.planted_bands(2, 60 if options.toy else 500)[1]
+    report("planted, one sign", planted(False), truth)
+    report("planted, mixed signs", planted(True), truth)
+    for name, splits in real_sets(options.data) if options.data else ():
         report(name, splits)
-    views(options.data)
+    if options.data:
+        views(options.data)
+spectra(real_spectra(options.data) if options.data else [("planted", no.generate.planted_bands(200, 60)[0])])

@@ -31,6 +31,15 @@ class Function:
         squared_norm: ‖f‖², which is ‖a‖² for a linear function.
         intercept: The variable b, or the constant 0.
         coef: The variable a of a linear function, and otherwise None.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> data = no.generate.rings(60)
+        >>> f = no.Function(data.X, kernel=no.RBF())
+        >>> loss = cp.sum(cp.pos(1 - cp.multiply(data.signs, f.scores)))
+        >>> solution = no.solve(cp.Problem(cp.Minimize(f.squared_norm / 2 + loss)))
+        >>> solution.decision(f).decision_function(data.X[:3]).shape
+        (3,)
     """
 
     def __init__(

@@ -55,7 +55,25 @@ class _Labels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What a file held. `account` gives every decision, one a line; `cautions` repeats the unasked ones."""
+    r"""What a file held. `account` gives every decision, one a line; `cautions` repeats the unasked ones.
+
+    Attributes:
+        X: The features: a matrix, or a data frame if there are categories or gaps.
+        y: The labels, or None.
+        feature_names: One name a feature, or None.
+        groups: The group of each row, or None.
+        account: Every decision that the reader made, one a line.
+        cautions: Those of them that were not asked for.
+        layout: What another file needs, as `like`, to be read in the same way.
+        weights: The weight of each row, if the file has any.
+        identifiers: The columns that name the rows, if the file was read with `expect`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("tiny.csv").write_text("width,height,class\n1,2,a\n3,4,b\n")
+        >>> no.read_file("tiny.csv").account.splitlines()[-1]
+        'read: 2 × 2 (samples × features)'
+    """
 
     X: Matrix  # a data frame, if there are categories or gaps
     y: Array | None
@@ -85,7 +103,22 @@ class Reading:
 
 
 def read_dataset(path: str | PathLike[str], label: Column | None = None, **options: Any) -> Dataset:
-    """The data set in a file. It takes the options of `read_file`, and warns of what it left out unasked."""
+    r"""The data set in a file. It takes the options of `read_file`, and warns of what it left out unasked.
+
+    Args:
+        path: The file.
+        label: A column's name or position, or a threshold such as `"Fat>20"`. By default, the evident one.
+        options: Any others of `read_file`.
+
+    Returns:
+        A `Dataset`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("tiny.csv").write_text("width,height,class\n1,2,a\n3,4,b\n")
+        >>> no.read_dataset("tiny.csv").feature_names
+        ('width', 'height')
+    """
     reading = read_file(path, label, **options)
     if reading.cautions:
         warnings.warn(f"{path}: {'; '.join(reading.cautions)}", stacklevel=2)
@@ -116,7 +149,7 @@ def read_file(
     gaps: bool = False,
     expect_text: Sequence[int] = (),
 ) -> Reading:
-    """Read a file, and say how. A column is a name, or a position from 1; −1 is the last.
+    r"""Read a file, and say how. A column is a name, or a position from 1; −1 is the last.
 
     Args:
         path: LIBSVM, delimited text, ARFF or `.ts`, each also as `.gz`, `.bz2` or `.xz`; xlsx; `.npz`.
@@ -141,6 +174,15 @@ def read_file(
         categorical: Columns to take as categories whatever they hold, given like `features`.
         gaps: Whether a feature may be missing, as NaN in a data frame, and a row with no label is left out.
         expect_text: Which of the expected features, counted from 0, are categories.
+
+    Returns:
+        A `Reading`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("tiny.csv").write_text("colour,age,class\nred,,a\nred,4,b\nblue,5,b\nblue,6,a\n")
+        >>> no.read_file("tiny.csv", encode=True, gaps=True).sample()
+        Records(4 rows × 2 columns)
     """
     names = [] if expect is None or isinstance(expect, int) else list(expect)
     count, account = expect if isinstance(expect, int) else len(names) or None, Account()
@@ -225,12 +267,14 @@ def _from_table(whole: Table, source: Source, labels: _Labels | None, account: A
     table = whole if labels is None or len(labels.rows) == len(whole.frame) else whole.take(labels.rows)
     plain = [i for i in free if i not in reasons]
     if chosen is None and labels and len(plain) != source.count:
+        unnamed = [i for i in plain if i in categories and i not in named]
+        reasons |= dict.fromkeys(roles.groupings(table, unnamed, labels.y), roles.GROUPING)
         reasons |= dict.fromkeys(roles.copies(table, plain, [*categories], labels.y), "a copy of the label")
         reasons |= dict.fromkeys(
             roles.counters(whole, [i for i in plain if i not in named]), roles.IDENTIFIER
         )
     unused = [i for i in free if i not in (chosen or ())]
-    if keys := [(i, names[i]) for i in unused if reasons.get(i) == roles.IDENTIFIER]:
+    if keys := [(i, names[i]) for i in unused if reasons.get(i) in (roles.IDENTIFIER, roles.GROUPING)]:
         account.layout["identifiers"] = keys
     if asked := chosen is not None:
         reasons = dict.fromkeys(unused, "not asked for")
@@ -273,10 +317,8 @@ def _features(
     for i in words:
         if not source.gaps and (missing := table.missing(i)).any():
             raise ValueError(f"{table.place(int(missing.argmax()), i)} has a missing value")
-        cells, is_declared = (
-            as_categories(table.typed(i).to_numpy(object)),
-            table.frame.columns[i] in table.nominal,
-        )
+        cells = as_categories(table.typed(i).to_numpy(object))
+        is_declared = table.frame.columns[i] in table.nominal
         if not source.count:
             phrases = f"one category of {table.title(i)}", f"two categories of {table.title(i)}"
             cells = roles.in_one_case(cells, is_declared, phrases, account)
@@ -284,7 +326,8 @@ def _features(
     if words:
         account.say(f"categories: {listed(map(table.title, words))}")
     frame, names = pd.DataFrame({i: columns[i] for i in chosen}), [table.names[i] for i in chosen]
-    return frame.set_axis(names if any(names) else range(len(chosen)), axis=1)
+    are_keys = any(names) and len({*names}) == len(names)  # scikit-learn refuses a frame whose names repeat
+    return frame.set_axis(names if are_keys else range(len(chosen)), axis=1)
 
 
 def _labels_of(table: Table, label: Column, why: str, gaps: bool, account: Account) -> _Labels:

@@ -27,6 +27,8 @@ _MOST_CATEGORIES = 200  # in a column, unless the user names it
 _MOST_UNIQUE = 0.1  # the share of a categorical column's cells whose value occurs only once
 _NAME_WORDS = 3  # text with more words than this is prose
 IDENTIFIER = "an identifier"
+GROUPING = "a name for groups of rows, which groups= would keep together"
+_NEARLY_ALL = 0.8
 _BANDS, _LEAST_WAVELENGTH = 5, 100  # fewer or smaller whole numbers in names only count the columns
 
 
@@ -154,10 +156,11 @@ def categorical_columns(table: Table) -> list[int]:
 
 
 def _names_rows(table: Table, column: int) -> bool:
-    """Whether a column of text has another word or two for each row, as codes and names do."""
+    """Whether a column of text has another word or two for nearly every row, as codes and names do."""
     cells = table.frame.iloc[:, column]
     return (
-        table.distinct(column) == len(cells) >= _FEW and cells.astype(str).str.count(" ").mean() < _NAME_WORDS
+        table.distinct(column) >= max(_FEW, _NEARLY_ALL * len(cells))
+        and cells.astype(str).str.count(" ").mean() < _NAME_WORDS
     )
 
 
@@ -189,6 +192,18 @@ def copies(table: Table, columns: list[int], categories: Sequence[int], y: Array
         )
 
     return copies_of(y, table, columns) + [i for i in columns if i in categories and renames(i)]
+
+
+def groupings(table: Table, columns: list[int], y: Array) -> list[int]:
+    """The categories that name who a row came from: there are many, each with a few rows and just one label."""
+    classes = np.unique(y, return_inverse=True)[1]
+
+    def names_groups(column: int) -> bool:
+        codes = table.frame.iloc[:, column].factorize(use_na_sentinel=False)[0]
+        count, is_pure = codes.max() + 1, codes.max() + 1 == len({*zip(codes, classes, strict=True)})
+        return bool(is_pure and count > 2 * _FEW and len(codes) <= _MANY * count)
+
+    return list(filter(names_groups, columns))
 
 
 def counters(table: Table, columns: list[int]) -> list[int]:

@@ -54,6 +54,11 @@ class CVXPY(Solver):
     Attributes:
         solver: CVXPY's name for it, such as "CLARABEL".
         options: Passed to it as they are, over our own.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> print(no.solve(model, no.solvers.CVXPY("CLARABEL", {"max_iter": 50})).status)
+        optimal
     """
 
     solver: str = "CLARABEL"

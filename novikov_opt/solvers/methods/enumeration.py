@@ -11,7 +11,13 @@ from novikov_opt.solvers.protocol import Context, Solver
 
 @dataclass(frozen=True)
 class Exact(Solver):
-    """Try all 2^(N−1) − 1 splits of at most 28 points. Each costs O(N), whatever the dimension."""
+    """Try all 2^(N−1) − 1 splits of at most 28 points. Each costs O(N), whatever the dimension.
+
+    Examples:
+        >>> model = no.Bisection(no.generate.blobs(12).X)
+        >>> print(no.solve(model, no.solvers.Exact()).status)
+        optimal
+    """
 
     def refusal(self, model: Model) -> str | None:
         if not isinstance(model, Bisection):

@@ -54,6 +54,11 @@ class FarthestPair(Solver):
         leftover: The most points left over whose splits are all tried. Past that, or past 10⁹ for
             splits × points × features, a local search takes over, and may move any point.
         pairs: The most farthest pairs to try, where several tie.
+
+    Examples:
+        >>> model = no.Bisection(no.generate.blobs(200, distance=10).X, min_size=20)
+        >>> int(no.solve(model, no.solvers.FarthestPair()).partition.sum())
+        100
     """
 
     ratio: float = 0.6

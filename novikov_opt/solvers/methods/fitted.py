@@ -31,7 +31,21 @@ def multipliers_of(model: Model, fitted: "BaseEstimator", support: Array) -> tup
 
 
 def candidate_of(model: Model, fitted: "BaseEstimator") -> Candidate:
-    """A fitted `SVC`, `NuSVC`, `OneClassSVM`, `SVR` or linear model, as a candidate for the model."""
+    """A fitted `SVC`, `NuSVC`, `OneClassSVM`, `SVR` or linear model, as a candidate for the model.
+
+    Args:
+        model: The model that the estimator solved.
+        fitted: The estimator.
+
+    Returns:
+        A `Candidate`.
+
+    Examples:
+        >>> from sklearn.svm import SVC
+        >>> data = no.generate.blobs()
+        >>> no.solvers.candidate_of(no.SVM(data), SVC(kernel="linear").fit(data.X, data.y)).multipliers.shape
+        (100,)
+    """
     if not hasattr(fitted, "intercept_"):
         raise TypeError(
             f"an answer is a Candidate, or a fitted estimator such as SVC, not this {type(fitted).__name__}"

@@ -28,6 +28,11 @@ class GaussSeidel(Solver):
         accelerated: Whether to try Anderson's extrapolation in ln r, which is kept only if the criterion
             falls by as much as the plain step is sure to make it.
         rounds: The most SVM solves.
+
+    Examples:
+        >>> model = no.Fusion(no.generate.blobs(), prior=no.NormBall(2))
+        >>> print(no.solve(model, no.solvers.GaussSeidel(accelerated=False)).status)
+        optimal
     """
 
     svm_solver: str | Solver = "auto"

@@ -30,6 +30,11 @@ class Hull(Solver):
     Attributes:
         svm_solver: What solves the SVM.
         seconds: How long the search from inside may take when `solve` has no time limit.
+
+    Examples:
+        >>> model = no.Separation(no.generate.separable())
+        >>> print(no.solve(model, no.solvers.Hull()).status)
+        optimal
     """
 
     svm_solver: str | Solver = "auto"

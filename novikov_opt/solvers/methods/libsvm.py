@@ -59,6 +59,11 @@ class LIBSVM(Solver):
     Attributes:
         cache_mb: Its kernel cache, in megabytes.
         max_iter: The most iterations in one run.
+
+    Examples:
+        >>> model = no.SVM(no.generate.rings(), kernel=no.RBF())
+        >>> print(no.solve(model, no.solvers.LIBSVM()).status)
+        optimal
     """
 
     cache_mb: float = 2000
@@ -114,6 +119,11 @@ class LIBLINEAR(Solver):
 
     Attributes:
         max_iter: The most passes in one run.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(), loss=no.SquaredHinge(), intercept=False)
+        >>> print(no.solve(model, no.solvers.LIBLINEAR()).status)
+        optimal
     """
 
     max_iter: int = 10_000

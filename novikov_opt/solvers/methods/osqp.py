@@ -30,6 +30,11 @@ class OSQP(Solver):
     Attributes:
         max_iter: The most iterations in all.
         options: OSQP's own settings, over ours.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> print(no.solve(model, no.solvers.OSQP(options={"rho": 1.0})).status)
+        optimal
     """
 
     max_iter: int = 50_000

@@ -55,6 +55,11 @@ class Perceptron(Solver):
         passes: The most passes in one run. A greedy pass makes one correction.
         seed: For the shuffles.
         name: Its name in tables.
+
+    Examples:
+        >>> model = no.Separation(no.generate.separable())
+        >>> no.solve(model, no.solvers.Perceptron(order="shuffled")).details["separated"]
+        True
     """
 
     order: Literal["cyclic", "shuffled", "greedy"] = "cyclic"

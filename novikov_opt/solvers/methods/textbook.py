@@ -49,6 +49,11 @@ class Pegasos(_Textbook):
     Attributes:
         max_iter: The most steps.
         batch: The rows that are drawn for each step.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs(), C=0.1)
+        >>> print(no.solve(model, no.solvers.Pegasos(batch=8), tol=1e-2).status)
+        optimal
     """
 
     batch: int = 32
@@ -77,6 +82,11 @@ class FrankWolfe(_Textbook):
 
     Attributes:
         max_iter: The most steps.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> print(no.solve(model, no.solvers.FrankWolfe(), tol=1e-3).status)
+        optimal
     """
 
     name = "frank-wolfe"
@@ -109,6 +119,11 @@ class ADMM(_Textbook):
     Attributes:
         max_iter: The most steps.
         rho: The weight of the augmented Lagrangian's square, as a multiple of the mean price.
+
+    Examples:
+        >>> model = no.SVM(no.generate.blobs())
+        >>> print(no.solve(model, no.solvers.ADMM(rho=0.5), tol=1e-4).status)
+        optimal
     """
 
     rho: float = 1.0
@@ -120,10 +135,8 @@ class ADMM(_Textbook):
     def candidates(self, model: SVM, context: Context) -> Iterator[Candidate]:
         c, size = model.costs, model.data.X.shape[1]
         require_memory(2 * size**2 + size * len(c), "ADMM's factor and its dense rows")
-        A, rho = (
-            np.column_stack([dense(_signed_rows(model)), *[model.data.signs] * model.intercept]),
-            self.rho * c.mean(),
-        )
+        A = np.column_stack([dense(_signed_rows(model)), *[model.data.signs] * model.intercept])
+        rho = self.rho * c.mean()
         factor = cho_factor(np.diag(np.arange(A.shape[1]) < size) + rho * A.T @ A)
         margins, multipliers = np.zeros(len(c)), np.zeros(len(c))
         for _ in range(self.max_iter):

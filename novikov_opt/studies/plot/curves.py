@@ -21,10 +21,8 @@ _MOST_POINTS = 5000
 
 def _against_the_rest(assessment: Assessment, values: Array) -> Iterator[tuple[int, str, Array, Array]]:
     """For each class to draw: its colour's number, its name, its rows, and its column. Of two, the rarer is drawn."""
-    values, totals = (
-        np.column_stack([-values, values]) if values.ndim == 1 else values,
-        assessment.confusion.sum(1),
-    )
+    values = np.column_stack([-values, values]) if values.ndim == 1 else values
+    totals = assessment.confusion.sum(1)
     present = np.flatnonzero((totals > 0) & (totals < totals.sum()))
     worst = np.sort(present[np.argsort(assessment.recalls[present], kind="stable")[:_MOST_CURVES]])
     for place, k in enumerate(present[[1 - totals.argmax()]] if len(present) == len(totals) == 2 else worst):

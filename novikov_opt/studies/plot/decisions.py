@@ -50,6 +50,10 @@ def decision(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> ax = no.plot.decision(no.SVM(no.generate.rings(), kernel=no.RBF()))
+        >>> ax.figure.savefig("decision.png")
     """
     from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 

@@ -45,6 +45,10 @@ def coefficients(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> spectra, _ = no.generate.planted_bands(60, 100)
+        >>> ax = no.plot.coefficients(no.solve(no.SVM(spectra)), spectra)
     """
     return _draw(_values(fitted, "coef"), "coefficient", data, None, grid, ax)
 
@@ -56,7 +60,20 @@ def relevances(
     grid: Grid | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a fusion's relevances, as `coefficients` does. Those of kernels or groups are named bars."""
+    """Draw a fusion's relevances, as `coefficients` does. Those of kernels or groups are named bars.
+
+    Args:
+        fitted: A fusion's solution, a fitted fusion classifier, or the relevances themselves.
+        data: It gives the positions, the names and the class means.
+        grid: Draw an image on this `Grid(height, width)` instead.
+        ax: The axes to draw on.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> ax = no.plot.relevances(no.solve(no.Fusion(no.generate.blobs(100, 5))))
+    """
     from novikov_opt.estimators import KernelFusionClassifier
 
     values = _values(fitted, "relevance")
@@ -171,6 +188,10 @@ def path(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> data = no.generate.blobs(100, 5)
+        >>> ax = no.plot.path(no.path(lambda C: no.SVM(data, C), [0.01, 0.1, 1]), parameter="C")
     """
     if of not in (choices := [*_WORDS, *table.select_dtypes("number").columns]):
         raise ValueError(f"of is one of {choices}, not {of!r}")

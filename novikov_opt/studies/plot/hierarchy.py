@@ -35,6 +35,10 @@ def planes(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> data = no.generate.rings(40)
+        >>> ax = no.plot.planes(no.fitted(no.estimators.HierarchicalNormalClassifier(), data), data)
     """
     if not hasattr(classifier, "hierarchies_"):
         raise TypeError("the plot takes a HierarchicalNormalClassifier that has been fitted")

@@ -40,6 +40,9 @@ def hull(model: Separation, solution: SeparationSolution | None = None, *, ax: A
 
     Returns:
         The axes.
+
+    Examples:
+        >>> ax = no.plot.hull(no.Separation(no.generate.separable(30)))
     """
     from scipy.spatial import ConvexHull
 
@@ -120,6 +123,9 @@ def novikoff(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> ax = no.plot.novikoff(no.Separation(no.generate.separable(30)))
     """
     lengths = [correction.length for correction in _corrections(_checked(model), solver, most)]
     bound, radius = novikoff_bound(model), model.radius
@@ -155,10 +161,13 @@ def corrections(
 
     Returns:
         A Matplotlib animation. It plays in a notebook, and `.save("run.gif", writer="pillow")` writes it.
+
+    Examples:
+        >>> animation = no.plot.corrections(no.Separation(no.generate.separable(30)), most=2)
+        >>> animation.save("perceptron.gif", writer="pillow")
     """
     frames = list(_corrections(_checked(model), solver, most))
     canvas = Canvas.of(model.data, ax)
-    from matplotlib.animation import FuncAnimation
 
     last = canvas.lines([], color=style.GREY, linewidth=0.9, linestyle="--", label="before")
     line, ring = canvas.lines([], label="after"), canvas.ring([], "corrected on")
@@ -180,11 +189,4 @@ def corrections(
         canvas.ax.set_title(f"correction {k + 1}: {wrong.sum()} of {len(wrong)} rows wrong")
         return [last, line, ring, *shades]
 
-    class Player(FuncAnimation):
-        def _repr_html_(self) -> str:
-            style.pyplot().close(figure)  # or a notebook would show a still beside it
-            return self.to_jshtml(default_mode="once")
-
-    figure = canvas.ax.figure.figure  # the whole figure, where the axes lie in a part of one
-    draw(len(frames) - 1)
-    return Player(figure, draw, len(frames), interval=600, repeat=False)
+    return style.play(canvas.ax, draw, len(frames))

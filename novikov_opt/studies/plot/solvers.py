@@ -50,6 +50,9 @@ def bounds(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> ax = no.plot.bounds(no.SVM(no.generate.blobs()), ["admm", "frank-wolfe"], by="iterations", steps=50)
     """
     if by not in ("time", "iteration", "iterations"):
         raise ValueError(f"by is 'time' or 'iteration', not {by!r}")
@@ -152,6 +155,10 @@ def convergence(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> comparison = no.compare(no.SVM(no.generate.blobs()), ["admm", "frank-wolfe"], tol=1e-3, repeats=1)
+        >>> ax = no.plot.convergence(comparison, by="iterations")
     """
     if by not in ("time", "iteration", "iterations"):
         raise ValueError(f"by is 'time' or 'iterations', not {by!r}")
@@ -160,22 +167,16 @@ def convergence(
         raise ValueError(f"name one of the problems: {', '.join(map(repr, comparison.about))}")
     if not has_curves(comparison, problem):
         raise ValueError("there is nothing to draw, as no solver reached a finite objective")
-    ax, runs, tols = (
-        style.axes(ax),
-        _longest_runs(comparison, problem),
-        [tol for name, tol in comparison.problems if name == problem],
-    )
-    floor, order = (
-        min(tols) / _DEPTH,
-        [*dict.fromkeys(row.label for row in comparison.rows if row.verdict != REFUSED)],
-    )
+    ax = style.axes(ax)
+    runs = _longest_runs(comparison, problem)
+    tols = [tol for name, tol in comparison.problems if name == problem]
+    floor = min(tols) / _DEPTH
+    order = [*dict.fromkeys(row.label for row in comparison.rows if row.verdict != REFUSED)]
     for label, rows in runs.items():
         index = order.index(label)  # so that a solver has one colour in all of a study's figures
         for row in rows:
-            history, maximises = (
-                row.solution.history if row.solution else (),
-                comparison.about[problem].maximises[row.form],
-            )
+            history = row.solution.history if row.solution else ()
+            maximises = comparison.about[problem].maximises[row.form]
             distances = np.maximum(
                 [comparison.distance(row, step.lower if maximises else step.upper) for step in history], floor
             )
@@ -220,6 +221,10 @@ def profiles(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> models = [no.SVM(no.generate.blobs(), C) for C in (0.1, 1)]
+        >>> ax = no.plot.profiles(no.compare(models, ["admm", "frank-wolfe"], tol=1e-2, repeats=1))
     """
     frame, ax = comparison.profiles(tol, by), style.axes(ax)  # first, as it says what to install
     from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from novikov_opt.composite.statement import one_line
+from novikov_opt.data.display import one_line
 from novikov_opt.numerics.arrays import Array
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
     from matplotlib.axes import Axes
     from matplotlib.collections import PathCollection
     from matplotlib.typing import LineStyleType
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW = PALETTE
+_FRAME_MILLISECONDS = 600
 GREY = "#666666"
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
 DASHES: tuple[LineStyleType, ...] = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
@@ -65,3 +68,21 @@ def legend(ax: Axes) -> None:
 
 def number(name: str, value: float) -> str:
     return name + f"{value:.4g}".replace("-", "−")
+
+
+def play(ax: Axes, draw: Callable[[int], object], frames: int) -> FuncAnimation:
+    """An animation that shows its last frame until it is played, and that plays in a notebook."""
+    from matplotlib.animation import FuncAnimation
+
+    class Player(FuncAnimation):
+        def _repr_html_(self) -> str:
+            pyplot().close(figure)  # or a notebook would show a still beside it
+            return self.to_jshtml(default_mode="once")
+
+    def redraw(step: int) -> list[Axes]:
+        draw(step)
+        return figure.axes
+
+    figure = ax.figure.figure  # the whole figure, where the axes lie in a part of one
+    draw(frames - 1)
+    return Player(figure, redraw, frames, interval=_FRAME_MILLISECONDS, repeat=False)

@@ -23,6 +23,13 @@ def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
     Args:
         search: A fitted `SVMClassifierCV`, `SVMRegressorCV` or `GridSearchCV`.
         ax: The axes to draw on.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> data = no.generate.rings(60)
+        >>> ax = no.plot.tuning(no.estimators.SVMClassifierCV().fit(data.X, data.y))
     """
     if not hasattr(search, "best_index_"):
         raise TypeError(
@@ -40,10 +47,8 @@ def tuning(search: BaseEstimator, ax: Axes | None = None) -> Axes:
     shown = np.flatnonzero(
         [all(texts[name][k] == texts[name][best] for name in fixed) for k in range(len(tried))]
     )
-    varied, held = (
-        [name for name in varied if name not in fixed],
-        "".join(f"; {_name(name)} = {texts[name][best]}" for name in fixed),
-    )
+    varied = [name for name in varied if name not in fixed]
+    held = "".join(f"; {_name(name)} = {texts[name][best]}" for name in fixed)
     texts = {name: [own[k] for k in shown] for name, own in texts.items()}
     scores, best = scores[shown], int(np.searchsorted(shown, best))
     ticks = [list(dict.fromkeys(texts[name])) for name in varied]

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound=Model)
 
 TWO_PANELS = (10, 3.8)  # inches
-_FRAME_MILLISECONDS = 600
 
 
 def pairs(model: SVM, *, most: int = 60, axes: tuple[Axes, Axes] | None = None) -> FuncAnimation:
@@ -67,7 +66,7 @@ def pairs(model: SVM, *, most: int = 60, axes: tuple[Axes, Axes] | None = None) 
             bar.set_height(height)
         left.set_title(f"step {step + 1}: rows {pair[0]} and {pair[1]}")
 
-    return _play(left, draw, len(points))
+    return style.play(left, draw, len(points))
 
 
 def central_path(model: SVM, *, most: int = 60, axes: tuple[Axes, Axes] | None = None) -> FuncAnimation:
@@ -108,7 +107,7 @@ def central_path(model: SVM, *, most: int = 60, axes: tuple[Axes, Axes] | None =
             trace.set_data(taus[: step + 1], values[: step + 1])
         left.set_title(f"step {step}: τ = {taus[step]:.2g}")
 
-    return _play(left, draw, len(points))
+    return style.play(left, draw, len(points))
 
 
 def alternation(
@@ -147,7 +146,7 @@ def alternation(
         after.set_ydata(relevances[step])
         panel.set_title(f"round {step}" if step else "the start: equal relevances")
 
-    return _play(panel, draw, len(points))
+    return style.play(panel, draw, len(points))
 
 
 def multiplier_bars(model: SVM, multipliers: Array, ax: Axes) -> BarContainer:
@@ -202,20 +201,3 @@ def _decision_drawer(model: SVM, canvas: Canvas) -> Callable[[Candidate], None]:
         margins.set_segments(canvas.level(scores, -1) + canvas.level(scores, 1))
 
     return show
-
-
-def _play(ax: Axes, draw: Callable[[int], None], frames: int) -> FuncAnimation:
-    from matplotlib.animation import FuncAnimation
-
-    class Player(FuncAnimation):
-        def _repr_html_(self) -> str:
-            style.pyplot().close(figure)  # or a notebook would show a still beside it
-            return self.to_jshtml(default_mode="once")
-
-    def redraw(step: int) -> list[Axes]:
-        draw(step)
-        return figure.axes
-
-    figure = ax.figure.figure  # the whole figure, where the axes lie in a part of one
-    draw(frames - 1)
-    return Player(figure, redraw, frames, interval=_FRAME_MILLISECONDS, repeat=False)

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from novikov_opt.data.dataset import Dataset
+from novikov_opt.data.display import html_table
 from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
 from novikov_opt.estimators.base import Estimator
@@ -21,7 +22,7 @@ from novikov_opt.studies.assessment import Assessment
 from novikov_opt.studies.environment import environment
 from novikov_opt.studies.plot import curves, style
 from novikov_opt.studies.report.page import mathematics, picture, text, verbatim, write_page
-from novikov_opt.studies.tables import Section, as_html, html_table
+from novikov_opt.studies.sections import Section, as_html
 from novikov_opt.studies.validation import Tuning
 
 if TYPE_CHECKING:

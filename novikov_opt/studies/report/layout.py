@@ -7,8 +7,8 @@ from textwrap import shorten
 from typing import Any
 
 from novikov_opt.studies.results import Measure, Results, column_of
-from novikov_opt.studies.rows import REFUSED, Row
-from novikov_opt.studies.tables import Section
+from novikov_opt.studies.rows import REFUSED, UNSEEDED, Row
+from novikov_opt.studies.sections import Section
 
 _FEW_PROBLEMS = 4
 _LONGEST_CLAIM = 40
@@ -176,7 +176,7 @@ def _reasons(rows: Iterable[Row]) -> list[str]:
     """Why each row fell short, with equal reasons said once."""
     labels: dict[str, dict[str, None]] = {}
     for row in rows:
-        if not row.solved:
+        if not row.solved or row.reason == UNSEEDED:
             labels.setdefault("refused, as " * (row.verdict == REFUSED) + row.reason, {})[row.label] = None
     return [f"{', '.join(names)}: {' '.join(reason.split())}" for reason, names in labels.items()]
 

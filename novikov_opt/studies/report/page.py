@@ -8,9 +8,9 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from novikov_opt.composite.statement import Statement, labelled
+from novikov_opt.data.display import printable, printable_lines
 from novikov_opt.data.writing import atomically
 from novikov_opt.studies.plot import style
-from novikov_opt.studies.tables import printable, printable_lines
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

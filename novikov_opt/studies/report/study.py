@@ -5,11 +5,12 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from novikov_opt.data.display import html_table
 from novikov_opt.studies.plot.solvers import convergence, has_curves, profiles
 from novikov_opt.studies.report import layout
 from novikov_opt.studies.report.page import mathematics, picture, text, verbatim, write_page
 from novikov_opt.studies.results import Measure, Results
-from novikov_opt.studies.tables import as_html, html_table
+from novikov_opt.studies.sections import as_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
