@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, softmax
+from scipy.special import expit, log_expit, logit, logsumexp, softmax
 
 from novikov_opt.numerics.arrays import Array
 
 CALIBRATION_FOLDS = 5
 _LEAST_SPREAD = 0.01  # scores that differ by far less than this share of their size differ only by rounding
-_LOOSE = 1e4  # a C that holds back only the slope on such scores
+_RIDGE = 1e-4  # which holds back only the slope on such scores
+_MOST_STEPS, _CONVERGED = 100, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +61,28 @@ def _platt(scores: Array, is_positive: Array, weights: Array) -> tuple[float, fl
 
     The targets stop short of 0 and 1 by Laplace's rule of succession, so that separated classes give a finite slope.
     """
-    from sklearn.linear_model import LogisticRegression
-
     positives, negatives = weights[is_positive].sum(), weights[~is_positive].sum()
     targets = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     centre, spread = scores.mean(), max(scores.std(), _LEAST_SPREAD * abs(scores.mean())) or 1.0
-    # A row with the target t is a positive row of weight t and a negative one of weight 1 − t.
-    line = LogisticRegression(C=_LOOSE, solver="newton-cholesky", tol=1e-8).fit(
-        np.tile((scores - centre) / spread, 2)[:, None],
-        np.repeat([1, 0], len(scores)),
-        np.concatenate([weights * targets, weights * (1 - targets)]),
-    )
-    if (slope := float(line.coef_[0, 0] / spread)) <= 0:  # scores that point the wrong way say nothing
-        share = float(np.average(targets, weights=weights))
-        return 0.0, float(np.log(share / (1 - share)))
-    return slope, float(line.intercept_[0] - slope * centre)
+    share = float(np.average(targets, weights=weights))
+    flat = np.array([0.0, logit(share)])
+    rows = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
+
+    def loss(line: Array) -> float:
+        odds = rows @ line
+        return float(weights @ (np.logaddexp(0, odds) - targets * odds) + _RIDGE * line[0] ** 2 / 2)
+
+    # Newton's method, as a library's setup would take far longer than its two unknowns, for every pair of classes.
+    line = flat
+    for _ in range(_MOST_STEPS):
+        p = expit(rows @ line)
+        gradient = (weights * (p - targets)) @ rows + [_RIDGE * line[0], 0]
+        step = np.linalg.solve(rows.T * (weights * p * (1 - p)) @ rows + _RIDGE * np.eye(2), gradient)
+        before = loss(line)
+        while np.abs(step).max() > _CONVERGED and loss(line - step) > before:
+            step /= 2
+        line = line - step
+        if np.abs(step).max() <= _CONVERGED:
+            break
+    slope, offset = line if line[0] > 0 else flat  # scores that point the wrong way say nothing
+    return slope / spread, offset - slope * centre / spread

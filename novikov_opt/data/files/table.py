@@ -14,6 +14,7 @@ from novikov_opt.numerics.caching import cached_property
 
 Column = int | str
 _SAMPLE = 400  # cells that tell what a column mostly holds
+_MOST_FOLDED = 5000  # past this many spellings in a column, no decision depends on the exact count
 _MOST_CLASSES = 30  # more distinct numbers than this are a measurement
 # Wider than what parses, so that a column of `12%` or `1,200.5` is refused, not left out as text.
 _QUANTITY = re.compile(
@@ -120,7 +121,10 @@ class Table:
         frame = self.frame.copy(deep=False)
         swap = str.maketrans(",.", ".,") if self.decimal == "," else {}  # a point may then mark thousands
         for column in frame.select_dtypes(exclude=["number", "bool"]):
-            frame[column] = pd.to_numeric(frame[column].astype(str).str.translate(swap), "coerce")
+            codes, cells = frame[column].astype(str).factorize(use_na_sentinel=False)  # text often repeats
+            frame[column] = np.asarray(
+                pd.to_numeric(cells.str.translate(swap) if swap else cells, "coerce"), float
+            )[codes]
         return frame.to_numpy(dtype=float)
 
     @cached_property
@@ -139,7 +143,8 @@ class Table:
 
     def distinct(self, column: int) -> int:
         cells = self.frame.iloc[:, column].dropna().unique()
-        return len({*map(folded, cells)} - MISSING if column in self.text_columns else cells)
+        is_worth_folding = column in self.text_columns and len(cells) <= _MOST_FOLDED
+        return len({*map(folded, cells)} - MISSING if is_worth_folding else cells)
 
     def is_whole(self, column: int) -> bool:
         return column not in self.text_columns and not (np.abs(np.modf(self.values[:, column])[0]) > 0).any()
