@@ -162,6 +162,24 @@ def test_a_polynomial_far_from_zero_gives_the_classifier_of_its_monomials(layout
     assert solution.decision_function(data.X) == pytest.approx(plane.decision_function(listed.X), abs=1e-3)
 
 
+def test_a_polynomial_of_rank_one_is_proved_on_unscaled_rows():
+    """The feature is x⁴, in the ratios 1, 16, 81, 256, 625 and 1296, and so large that the ridge is nothing.
+
+    The margins are at 16 and 625, where 81 loses 2 − 130/609 and 256 loses 480/609.
+    """
+    data = no.Dataset(np.arange(30, 181, 30)[:, None], [0, 0, 1, 0, 1, 1])
+    solution = no.solve(no.SVM(data, kernel=no.Polynomial(4, 1, 0)))
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(2 + 350 / 609, rel=1e-6)
+
+
+def test_an_svc_is_judged_though_its_support_vectors_lack_the_empty_columns():
+    data = DATA.replace(X=sparse.csr_array(np.pad(X, [(0, 0), (0, 2)])))
+    fitted = SVC(gamma=0.5, tol=1e-8).fit(data.X, data.y)
+    fitted.support_vectors_ = fitted.support_vectors_[:, :-2]  # as scikit-learn-intelex keeps them
+    assert no.certify(no.SVM(data, kernel=no.RBF(0.5)), fitted).gap < 1e-6
+
+
 def test_an_svc_is_judged_alike_under_a_centred_polynomial():
     data = DATA.replace(X=X + 60)
     model = no.SVM(data, 0.01, kernel=no.Polynomial(2, 0.01))

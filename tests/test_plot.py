@@ -309,9 +309,8 @@ def test_a_regression_is_drawn_in_its_tube(kind):
 def test_a_regression_on_more_features_draws_targets_against_predictions():
     y = BLOBS.X[:, 0] * BLOBS.X[:, 1]
     ax = no.plot.decision(no.Regression(no.Dataset(BLOBS.X, y), loss=no.Quantile(0.5)))
-    peer = SVR(kernel="linear", C=0.5, epsilon=0, tol=1e-8).fit(
-        BLOBS.X, y
-    )  # the median's loss is half of |r|
+    # The median's loss is half of |r|
+    peer = SVR(kernel="linear", C=0.5, epsilon=0, tol=1e-8).fit(BLOBS.X, y)
     parts = drawn(ax)
     assert np.asarray(parts["row"].get_offsets()) == pytest.approx(
         np.column_stack([peer.predict(BLOBS.X), y]), abs=1e-4

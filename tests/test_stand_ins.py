@@ -54,10 +54,8 @@ def test_calibration_uses_held_out_scores_and_its_seed():
 
 def test_the_sigmoid_is_platts():
     scores, positive = X[:, 0] + 2.0 * (Y > 0), Y > 0
-    ours, theirs = (
-        Sigmoids.fitted(scores[:, None], positive * 1, np.ones(len(Y)), False),
-        _SigmoidCalibration().fit(scores, positive),
-    )
+    ours = Sigmoids.fitted(scores[:, None], positive * 1, np.ones(len(Y)), False)
+    theirs = _SigmoidCalibration().fit(scores, positive)
     assert [ours.slope[0], ours.offset[0]] == pytest.approx([-theirs.a_, -theirs.b_], rel=1e-3)
 
 
@@ -82,9 +80,8 @@ def test_max_iter_stops_a_fit_that_still_predicts(kernel, rows, most):
 def test_verbose_and_cache_size(capsys):
     small, large = SVMClassifier(cache_size=0.1, verbose=True).fit(X, Y), SVMClassifier().fit(X, Y)
     assert capsys.readouterr().out.count("optimal at gap") == 3
-    assert (
-        large.solutions_[0].routes == ("batch",) != small.solutions_[0].routes
-    )  # a batch holds the whole matrix
+    # A batch holds the whole matrix.
+    assert large.solutions_[0].routes == ("batch",) != small.solutions_[0].routes
     assert np.allclose(small.intercept_, large.intercept_, atol=1e-3)
 
 

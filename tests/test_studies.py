@@ -237,9 +237,8 @@ def test_only_what_is_new_is_run(tmp_path):
     assert new_runs([MODEL, replace(MODEL, C=0.2)]) == ["0.2"]
     assert new_runs(step=0.5) == new_runs(tol=[1e-2, 1e-3]) == ["0.1"] and new_runs(tol=1e-3) == []
     assert {row.solver for row in no.load_study(store).rows} == {"ascent(step=1)", "ascent(step=0.5)"}
-    no.compare(
-        MODEL, ascent(False, 0.5), 1e-2, repeats=1, store=store
-    )  # other code under the same name and settings
+    # Other code under the same name and settings.
+    no.compare(MODEL, ascent(False, 0.5), 1e-2, repeats=1, store=store)
     assert {row.solver for row in no.load_study(store).rows} == {
         "ascent(step=1)",
         "ascent(step=0.5)",
@@ -287,6 +286,32 @@ def test_a_fingerprint_follows_the_code_and_the_data_and_nothing_else():
     for model in used:
         no.solve(model, warn=False)
     assert len({*fresh}) == len(fresh) and fresh == [*map(fingerprint, used)]
+
+
+SCHEDULED = """
+from dataclasses import dataclass
+import novikov_opt as no
+from novikov_opt.studies.fingerprints import solver_fingerprint
+
+@dataclass
+class Schedule:
+    first: float
+    def step(self, k):
+        return self.first / k
+
+@dataclass
+class Mine(no.solvers.Solver):
+    step: object
+    def candidates(self, model, context):
+        yield no.Candidate(coef=[self.step(1)])
+
+print(*(solver_fingerprint(Mine(Schedule(first).step)) for first in (1, 2)))
+"""
+
+
+def test_a_fingerprint_follows_the_object_of_a_method_and_is_the_same_in_each_process():
+    first, second = (subprocess.check_output([sys.executable, "-c", SCHEDULED]).split() for _ in range(2))
+    assert first == second and len({*first}) == 2
 
 
 def test_a_fingerprint_follows_imports_and_wrappers(tmp_path, monkeypatch):

@@ -45,14 +45,11 @@ def assert_true_of(solution, optimum):
 def test_large_columns_do_not_make_a_feasible_model_infeasible():
     X, y = load_breast_cancer(return_X_y=True)
     model = no.SVM(no.Dataset(1e5 * X, y), constraints=not_negative)
-    solution, free = (
-        no.solve(model),
-        no.solve(no.SVM(no.Dataset(X, y), penalty=None, constraints=not_negative)),
-    )
+    solution = no.solve(model)
+    free = no.solve(no.SVM(no.Dataset(X, y), penalty=None, constraints=not_negative))
     assert (solution.status, solution.coef.min()) == ("optimal", 0)
-    assert solution.objective == pytest.approx(
-        free.objective, rel=1e-5
-    )  # at this scale the ridge is negligible
+    # At this scale the ridge is negligible.
+    assert solution.objective == pytest.approx(free.objective, rel=1e-5)
     assert_true_of(no.solve(model, "clarabel", warn=False), solution.objective)
 
 
@@ -248,10 +245,8 @@ def test_an_enclosed_solution_exists_in_exact_arithmetic(seed, size, closeness):
 
 
 def decimal_kernel(kernel, x, y):
-    squares, product = (
-        sum((p - q) ** 2 for p, q in zip(x, y, strict=True)),
-        sum(p * q for p, q in zip(x, y, strict=True)),
-    )
+    squares = sum((p - q) ** 2 for p, q in zip(x, y, strict=True))
+    product = sum(p * q for p, q in zip(x, y, strict=True))
     if isinstance(kernel, no.RBF):
         return (-Decimal(kernel.gamma) * squares).exp()
     if isinstance(kernel, no.Potential):

@@ -26,9 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     option("--intercept", type=float, metavar="B", help="b in a·x + b (default: the best for a)")
     option("--tol", type=options.positive_number, default=1e-6, help="the gap to accept (default: 1e-6)")
     problem.add_arguments(parser, models=(*problem.CONVEX, "separation"))
-    parser.set_defaults(
-        encode=False, fill=False, categorical=None
-    )  # the answer is for the file's own numbers
+    # The answer is for the file's own numbers.
+    parser.set_defaults(encode=False, fill=False, categorical=None)
 
 
 def run(arguments: Namespace) -> int:

@@ -13,10 +13,8 @@ from novikov_opt.selection.grids import Parameters
 from novikov_opt.studies.assessment import Assessment
 from novikov_opt.studies.sections import Section
 
-_NAMED, _COUNTED = (
-    8,
-    40,
-)  # the most classes whose confusion matrix has names across its top, and is shown at all
+# The most classes whose confusion matrix has names across its top, and is shown at all.
+_NAMED, _COUNTED = 8, 40
 _STEPS = {
     "fill": "gaps filled with medians",
     "snv": "each spectrum normalised",

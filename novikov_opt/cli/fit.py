@@ -5,7 +5,7 @@ import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +13,13 @@ from scipy import sparse
 import novikov_opt as no
 from novikov_opt.cli import findings, options, output, recipe, trials
 from novikov_opt.cli.predict import assess, note_unseen
+from novikov_opt.cli.search import Stage, tuned
 from novikov_opt.data.display import text_table
 from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
 from novikov_opt.numerics.arrays import dense
 from novikov_opt.numerics.machine import require_memory
-from novikov_opt.selection.folds import copies_among, units_of
+from novikov_opt.selection.folds import copies_among
 from novikov_opt.solvers.progress import bars
 from novikov_opt.storage import SavedClassifier
 from novikov_opt.storage.archive import holds_classifier
@@ -33,17 +34,7 @@ if TYPE_CHECKING:
 
     from novikov_opt.data.files import Reading
 
-Stage = Callable[[str], Callable[[int, int], None]]  # from a stage's name to its progress bar
-
-# One held-out fold is enough to score the tuning of many rows, unless some class would have only a few in it.
-_MANY_ROWS, _MANY_OF_A_CLASS, _TOO_MANY_TO_NEST = 2000, 150, 20_000
 _FEW_VALUES = 100_000  # up to here, resampling the bands takes seconds
-_ROUGH = 1e-3  # a gap that is close enough to rank candidates
-
-
-class _Validated(NamedTuple):
-    assessment: Assessment
-    figures: dict[str, Any]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -117,7 +108,7 @@ def run(arguments: Namespace) -> int:
             task = display.add_task(name, total=None)
             return lambda done, total: display.update(task, completed=done, total=total)
 
-        tuning, validated = _tuned(arguments, pipeline, data, plan, metric, guess, stage)
+        tuning, validated = tuned(arguments, pipeline, data, plan, metric, guess, stage)
         done = stage("fitting")
         pipeline = _final(arguments, pipeline, data, tuning)
         done(1, 1)
@@ -146,22 +137,21 @@ def run(arguments: Namespace) -> int:
     )
     summary = findings.summary(found, arguments, data)
     tables = [findings.confusion(assessment, rows)] if has_classes else []
+    selected = [*findings.relevances_and_bands(found)]
     if arguments.json:
         output.print_json(found)
     else:
-        output.say(
-            text_table(None, [*summary.items(), ("saved", arguments.output or "no; pass -o FILE to save it")])
-        )
-        blocks = as_text([*tables, *findings.relevances_and_bands(found)]), "\n".join(found["verdicts"])
+        place = arguments.output or "no; pass -o FILE to save it"
+        output.say(text_table(None, [*summary.items(), ("saved", place)]))
+        blocks = as_text([*tables, *selected]), "\n".join(found["verdicts"])
         output.say("".join(f"\n{block}\n" for block in blocks if block)[:-1])
     if arguments.report:
         from novikov_opt.studies.report.classifier import ClassifierPage
 
         if tried := tuning.cv_results_.get("params"):
-            tuning = tuning._replace(
-                cv_results_={**tuning.cv_results_, "params": [*map(plan.as_options, tried)]}
-            )
-        account, selected = options.account(arguments.file, reading), [*findings.relevances_and_bands(found)]
+            as_typed = [*map(plan.as_options, tried)]
+            tuning = tuning._replace(cv_results_={**tuning.cv_results_, "params": as_typed})
+        account = options.account(arguments.file, reading)
         page = ClassifierPage(
             pipeline, data, account, summary, found["verdicts"], rows, assessment, tables, selected, tuning
         )
@@ -226,67 +216,6 @@ def _test_file(arguments: Namespace, data: Sample, training: "Reading") -> "Read
     return test
 
 
-def _tuned(
-    arguments: Namespace,
-    pipeline: "Pipeline",
-    data: Sample,
-    plan: trials.Plan,
-    metric: str | None,
-    guess: object,
-    stage: Stage,
-) -> tuple[Tuning, _Validated | None]:
-    """The search, and the predictions of rows that played no part in any choice."""
-    from sklearn.base import clone
-
-    from novikov_opt.estimators.tasks import needs_probabilities
-
-    grid = plan.grid
-    scoring = trials.scoring_of(metric, data)
-    trial = clone(pipeline)
-    is_regression = arguments.method == "regression"
-    if grid and hasattr(trial[-1], "tol") and arguments.tol is None:
-        trial[-1].tol = _ROUGH
-    if needs_probabilities(scoring) and not hasattr(trial, "predict_proba"):
-        if not (arguments.probability and hasattr(trial[-1], "probability")):
-            raise ValueError(f"--metric {metric} needs --probability, and --method svm, nu-svm or spectral")
-        trial[-1].probability = True
-    is_ample = (
-        is_regression or len(data) >= _TOO_MANY_TO_NEST or np.bincount(data.codes).min() >= _MANY_OF_A_CLASS
-    )
-    holdout = bool(grid) and len(data) >= _MANY_ROWS and is_ample
-    tuning, validated, folds, seed, jobs = None, None, arguments.folds, arguments.seed, arguments.jobs
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", no.NotCertifiedWarning)  # they are counted
-        warnings.filterwarnings("ignore", module="sklearn.metrics")  # a fold may lack a class
-        if data.labelled and (
-            arguments.validate or arguments.metric or ((grid or arguments.report) and not arguments.test)
-        ):
-            found = no.validate(
-                trial,
-                data,
-                grid,
-                scoring=scoring,
-                folds=folds,
-                holdout=holdout,
-                calibrate=bool(arguments.probability and arguments.report),
-                seed=seed,
-                n_jobs=jobs,
-                progress=stage("validating"),
-            )
-            count, rows = found.folds.max() + 1, found.rows
-            scheme = f"one of {count} folds, held out" if holdout else f"{count} folds"
-            scheme += ", with the tuning inside each" if grid and not holdout else ""
-            labels, classes = (data.targets, np.empty(0)) if is_regression else (data.y, data.classes)
-            truth = labels[rows], found.predictions, data.weights[rows], units_of(data)[rows]
-            assessment = Assessment(*truth, classes, guess, found.scores, found.probabilities)
-            more = {"scheme": scheme, "stopped": found.stopped, "score": found.score}
-            tuning = found.tunings[0] if holdout else None
-            validated = _Validated(assessment, assessment.figures() | more)
-        if grid and tuning is None:
-            tuning = validation.search_grid(trial, data, grid, scoring, folds, seed, jobs, stage("tuning"))
-    return tuning or Tuning({}), validated
-
-
 def _final(arguments: Namespace, pipeline: "Pipeline", data: Sample, tuning: Tuning) -> "Pipeline":
     """The fit on every row, with its calibration."""
     jobs = {recipe.STEP + "n_jobs": arguments.jobs} if hasattr(pipeline[-1], "n_jobs") else {}
@@ -304,9 +233,8 @@ def _saved(
     arguments: Namespace, pipeline: "Pipeline", data: Sample, notes: dict[str, object]
 ) -> SavedClassifier:
     saved = replace(SavedClassifier.of(pipeline), feature_names=data.feature_names, notes=notes)
-    if isinstance(data.X, np.ndarray) and options.fills(
-        arguments
-    ):  # new rows may have gaps where these had none
+    if isinstance(data.X, np.ndarray) and options.fills(arguments):
+        # New rows may have gaps where these had none.
         return replace(saved, steps=(Fill.by(np.median(data.X, axis=0)), *saved.steps))
     return saved
 

@@ -138,9 +138,8 @@ def _sweeps(
         firm, kept, gap, top, bottom, up, down = state["violation"] / 2, 0, 0.0, 0.0, 0.0, 0, 0
         for k in range(active):
             j, ahead = order[k], order[min(k + 3, active - 1)]
-            prefetch(
-                table, 7 * ahead + HIGH
-            )  # in random order, most of the time would go in waiting for rows
+            # In random order, most of the time would go in waiting for rows.
+            prefetch(table, 7 * ahead + HIGH)
             for line in range(8):
                 prefetch(values, starts[ahead] + 8 * line)
                 prefetch(columns, starts[ahead] + 8 * line)
@@ -169,9 +168,8 @@ def _sweeps(
                 imbalance, table[j, ALPHA] = imbalance + shifts * (moved - alpha), moved
                 top, up = (slope, j) if slope > top else (top, up)
                 bottom, down = (slope, j) if slope < bottom else (bottom, down)
-        if (
-            top > 0 > bottom and table[up, SHIFTS] == table[down, SHIFTS]
-        ):  # two nearly equal rows trade weight very slowly, unless they move together
+        # Two nearly equal rows trade weight very slowly, unless they move together.
+        if top > 0 > bottom and table[up, SHIFTS] == table[down, SHIFTS]:
             rising, falling = table[up], table[down]
             before, trial = score(up) - score(down), abs(rising[ALPHA]) + abs(falling[ALPHA]) + 1e-300
             add(up, trial)

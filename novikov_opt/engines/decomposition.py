@@ -256,9 +256,8 @@ class Decomposition:
     def finish(self, rows: Array, block: Blocks, accuracy: float) -> bool:
         """Solve these rows in one piece: exactly where that is quick, and otherwise to `accuracy` margins."""
         part = self._anchored(rows, self._part(rows, matrix_of(block, self.index[rows])))
-        if (
-            len(rows) == len(self.alpha) and not part.free(self.alpha).sum() > 2
-        ):  # from afar, pairs are the quicker
+        # From afar, pairs are the quicker.
+        if len(rows) == len(self.alpha) and not part.free(self.alpha).sum() > 2:
             self._by_pairs(rows, part, 1e-2 * self.margin, 10 * len(rows))
         alpha = self.alpha[rows]
         if (free := int(part.free(alpha).sum())) < _MOST_PIVOTED:

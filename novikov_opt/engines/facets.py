@@ -65,9 +65,8 @@ class Polytope:
 
         length, lp = np.linalg.norm(c), self._lp
         lp.changeRowsBounds(len(c), np.arange(len(c)), -c / length, -c / length)
-        lp.setOptionValue(
-            "time_limit", lp.getRunTime() + max(self.remaining(), 1e-3)
-        )  # its clock never resets
+        # The LP solver's clock never resets.
+        lp.setOptionValue("time_limit", lp.getRunTime() + max(self.remaining(), 1e-3))
         lp.run()
         if lp.getModelStatus() == HighsModelStatus.kOptimal:
             p = np.maximum(lp.getSolution().col_value, 0)

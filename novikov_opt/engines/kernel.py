@@ -41,9 +41,8 @@ def decomposition(
             progress = (
                 0.4 + 0.6 * np.log(spread / 2) / np.log(tol) if spread < 2 else min(support / len(index), 0.4)
             )
-        work = state.computed / (
-            2 * space.size * max(support, 100)
-        )  # a check takes those rows' values in float64
+        # A check takes the support vectors' values in float64.
+        work = state.computed / (2 * space.size * max(support, 100))
         step = Step(reduction.point(None, state.alpha), max(state.steps, spread is None), progress, work)
         state.steps, state.computed = 0, 0.0
         return step

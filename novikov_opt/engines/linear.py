@@ -189,9 +189,8 @@ def _sharpen(program: Program[Features], z: Array, width: float, narrows: bool) 
         part, width, distance = rounded.program, rounded.width, np.abs(rounded.shortfall) / rounded.width
         at_corner, near_corner, narrowed = distance < 2, distance < 3.3, part is not program
         before, crowd = crowd, int(np.count_nonzero(near_corner))
-        are_few = (
-            width < 0.01 and np.count_nonzero(at_corner) < 1.5 * size + 20
-        )  # about as many as can be free
+        # Few means about as many as can be free.
+        are_few = width < 0.01 and np.count_nonzero(at_corner) < 1.5 * size + 20
         thinning = crowd < 0.7 * before
         due = width < tried / 3 and (are_few or (width < 2e-3 and not (narrowed and thinning)))
         if due and crowd < 5 * size + 1500:  # pivots can take them

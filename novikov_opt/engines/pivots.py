@@ -177,9 +177,8 @@ def _pivot(
                 room = (high[free[i]] if step[i] > 0 else low[free[i]]) - alpha[free[i]]
                 if abs(room) < length * abs(step[i]):
                     length, blocking = room / step[i], i
-            for i in range(
-                size
-            ):  # the blocking row overshoots, so that the clip puts it exactly at its bound
+            # The blocking row overshoots, so that the clip puts it exactly at its bound.
+            for i in range(size):
                 j = free[i]
                 alpha[j] = min(
                     max(alpha[j] + (2 if i == blocking else 1) * length * step[i], low[j]), high[j]

@@ -26,9 +26,8 @@ def polish(program: Program, point: Iterate, free: Array, rounds: int) -> Iterat
     typical = sizes.sum() / len(sizes) or (high - low).min()
     d, fewest = program.curvature + _PROXIMAL / typical, len(alpha)
     if isinstance(system, Features) and np.count_nonzero(free) > _TIES * system.size:
-        room = np.minimum(
-            alpha - low, high - alpha
-        )  # among many ties, each α moves in proportion to its room
+        # Among many ties, each α moves in proportion to its room.
+        room = np.minimum(alpha - low, high - alpha)
         d = program.curvature + _PROXIMAL / np.maximum(room, typical / 100)
     for _ in range(rounds):
         solve, gradient = system.solver(np.where(free, d, np.inf)), program.gradient(Iterate(z, alpha))

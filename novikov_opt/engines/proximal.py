@@ -40,9 +40,8 @@ def proximal_multipliers(composite: Composite, request: Request, cache: float) -
         z = np.append(start.coef, z[size:] if start.free is None else start.free)
     sieve = None if has_kernel else _Sieve.of(composite, whole)
     reduction = _REDUCED
-    if all(
-        part.term.is_smooth for part in whole.parts
-    ):  # then one round with hardly an anchor is all that it takes
+    # Where every term is smooth, one round with hardly an anchor is all that it takes.
+    if all(part.term.is_smooth for part in whole.parts):
         sigma, reduction = _SURE / 10, request.tol
     for count in range(1, _ROUNDS):
         anchor, is_complete = _ANCHOR * curvature / sigma, True
@@ -54,9 +53,8 @@ def proximal_multipliers(composite: Composite, request: Request, cache: float) -
         z, steps = (sieve or whole).minimise(z, sigma, anchor, reduction)
         progress = None if is_complete or not sieve else count / (count + 10)
         yield Step(_answer(composite, whole.parts, z, sigma), steps, progress, float(steps), sigma < _SURE)
-        if (
-            steps == MOST_STEPS
-        ):  # the round is not finished, and longer steps would make the next harder still
+        # The round is not finished, and longer steps would make the next harder still.
+        if steps == MOST_STEPS:
             continue
         for part, old in zip(whole.parts[1:], before, strict=True):
             if part.term.is_constraint:

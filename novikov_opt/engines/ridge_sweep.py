@@ -49,9 +49,8 @@ def _sweep(
         C, length, largest = Cs[c], 0.0, np.inf
         for step in range(_MOST_STEPS):
             changed, crossed = 0, 0
-            for j in range(
-                count
-            ):  # a row's piece is 0 where the loss is curved, and else the end that its α is at
+            # A row's piece is 0 where the loss is curved, and else the end that its α is at.
+            for j in range(count):
                 free = shortfall[j] * stiffness[j]
                 alpha[j] = min(max(free, low[j]), high[j])
                 now = 1.0 if free >= high[j] or low[j] == high[j] else -1.0 if free <= low[j] else 0.0

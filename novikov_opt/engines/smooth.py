@@ -178,9 +178,8 @@ def smooth_newton(composite: Composite, request: Request) -> Iterator[Step]:
         )
         columns = problem.working_set(z, violations) if problem.price.any() else None
         rough = steps < _ROUGH_STEPS and not idle
-        if np.any(
-            slopes[curvatures == 0]
-        ):  # on a straight part of the loss, a column may have no curvature at all
+        # On a straight part of the loss, a column may have no curvature at all.
+        if np.any(slopes[curvatures == 0]):
             damping = max(damping, _LEAST_DAMPING if weights.any() else 1.0)
         if not (model and rough and not damping and model.serves(columns, weights)):
             extra = damping * problem.typical_curvature if damping else 0.0

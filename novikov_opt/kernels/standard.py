@@ -43,9 +43,8 @@ def _width(value: Width, data: Dataset, name: str, power: float = 1.0) -> float:
         return 1 / size
     if value != "scale":
         raise ValueError(f"{name} must be a positive number, 'scale' or 'auto', not {value!r}")
-    sums = (
-        X.sum(1) if sparse.issparse(X) else np.einsum("ij->i", X)
-    )  # without BLAS, whose threads would linger
+    # Without BLAS, whose threads would linger.
+    sums = X.sum(1) if sparse.issparse(X) else np.einsum("ij->i", X)
     mean, square = (share * sums).sum() / size, (share * squared_norms(X)).sum() / size
     variance = square - mean**2
     if variance < 1e-3 * square:  # the difference has lost digits

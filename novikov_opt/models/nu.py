@@ -151,9 +151,8 @@ class OneClassSVM(Convex[OneClassSolution]):
     def _fit(self) -> tuple[Fit, Array]:
         weights = self.data.weights[self.data.live]
         mass = _mass(self.nu, total := fsum(weights), total, "")
-        return Fit(POSITIVE_PART, weights, self.data.live, ones_column(len(weights))), np.array(
-            [mass]
-        )  # b is −ρ
+        # b is −ρ.
+        return Fit(POSITIVE_PART, weights, self.data.live, ones_column(len(weights))), np.array([mass])
 
     def point(self, candidate: Candidate) -> Point:
         return super().point(

@@ -97,9 +97,8 @@ def blame(
         and 0 < relative_gap(lower.value, upper.value) < np.inf
     ):
         return {}
-    if (
-        upper.estimate - lower.estimate <= (upper.value - lower.value) / 100
-    ):  # it is all allowance for rounding
+    # Such a gap is all allowance for rounding.
+    if upper.estimate - lower.estimate <= (upper.value - lower.value) / 100:
         return {"stationarity": 0.0, "complementarity": 0.0}
     fit, multipliers, free = composite.fit, lower.point.duals[0], upper.point.free
     if multipliers is None or upper.scores is None or free is None:

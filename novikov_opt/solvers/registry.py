@@ -311,9 +311,8 @@ def _certified(model: Model, answer: "Candidate | Solution | BaseEstimator", tol
             replace(side, repaired=0.0, borrowed=True) for side in (searched.best.lower, searched.best.upper)
         )
         lower, upper = (lower, proved_upper) if model.maximises else (proved_lower, upper)
-    elif (
-        primal_of(model) and model.maximises and candidate.coef is None
-    ):  # a dual point is judged by its own value
+    # A dual point is judged by its own value.
+    elif primal_of(model) and model.maximises and candidate.coef is None:
         upper = replace(
             model.check(replace(nested(model).point, claim="solved"), tol)[1], repaired=0.0, borrowed=True
         )

@@ -157,9 +157,8 @@ def _branches(fitted: ColumnTransformer) -> Branches:
     numbers = DataFrame([range(count)], columns=getattr(fitted, "feature_names_in_", None))
     columns, steps = [], []
     for name, step, key in fitted.transformers_:
-        if not (
-            width := len(range(*fitted.output_indices_[name].indices(2**62)))
-        ):  # dropped, or given no column
+        # A step may be dropped, or given no column.
+        if not (width := len(range(*fitted.output_indices_[name].indices(2**62)))):
             continue
         columns.append(
             np.ravel(

@@ -90,35 +90,26 @@ class Lookup(OnCells):
         categories, tables, ends = encoder.categories_, [], np.cumsum(widths)
 
         def encoded(column: int, values: Array) -> Matrix:
-            frame = pd.DataFrame(
-                {
-                    k: pd.Series(
-                        values if k == column else own[[0] * len(values)],
-                        dtype=own.dtype if own.dtype.kind != "U" else object,
-                    )
-                    for k, own in enumerate(categories)
-                }
-            )
+            """The rows for these values, with zeros where the other columns are encoded."""
+            frame = pd.DataFrame()
+            for k, own in enumerate(categories):
+                cells = values if k == column else own[[0] * len(values)]
+                frame[k] = pd.Series(cells, dtype=object if own.dtype.kind == "U" else own.dtype)
             frame.columns = getattr(encoder, "feature_names_in_", frame.columns)
             with warnings.catch_warnings(action="ignore"):  # of the unseen category
                 table = encoder.transform(frame)
-            own = sparse.csr_array(table if sparse.issparse(table) else np.asarray(table), dtype=float)
-            own = own[:, ends[column] - widths[column] : ends[column]]
-            return sparse.csr_array(
-                (own.data, own.indices + ends[column] - widths[column], own.indptr), table.shape
-            )
+            first = ends[column] - widths[column]
+            whole = sparse.csr_array(table if sparse.issparse(table) else np.asarray(table), dtype=float)
+            part = whole[:, first : ends[column]]
+            return sparse.csr_array((part.data, part.indices + first, part.indptr), table.shape)
 
         for column, own in enumerate(categories):
-            unseen = (
-                np.nanmax(own, initial=0) + 1 if own.dtype.kind in "iuf" else "".join(map(str, own)) + "?"
-            )
+            if own.dtype.kind in "iuf":
+                unseen = np.array([np.nanmax(own, initial=0) + 1], own.dtype)
+            else:
+                unseen = np.array(["".join(map(str, own)) + "?"], object)
             try:
-                tables.append(
-                    encoded(
-                        column,
-                        np.append(own, np.array([unseen], own.dtype if own.dtype.kind in "iuf" else object)),
-                    )
-                )
+                tables.append(encoded(column, np.append(own, unseen)))
             except (TypeError, ValueError):  # it takes no other category
                 tables.append(encoded(column, own))
         is_sparse = getattr(encoder, "sparse_output", False)

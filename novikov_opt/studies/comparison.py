@@ -283,9 +283,8 @@ def _trials(
         )
         shared = {k: f"{value:g}" for k, value in settings.items()} | ({"form": variant} if variant else {})
         called = dict(zip(keys, map(name_and_settings, chosen), strict=True))
-        for _, own in (
-            called.values() if seeds else ()
-        ):  # the study's seeds take the place of the solver's own
+        # The study's seeds take the place of the solver's own.
+        for _, own in called.values() if seeds else ():
             for seed in own.keys() & SEED_NAMES:
                 del own[seed]
         pickled, grace = packed(model), 2 + 0.1 * limits.seconds + 10 * model.check_seconds()

@@ -136,7 +136,7 @@ class _Walk:
         elif wrapped := [
             own for name in _WRAPPED if isinstance(own := getattr(value, name, None), FunctionType)
         ]:
-            yield wrapped
+            yield from (wrapped, getattr(value, "__self__", None))
         elif type(value).__module__.startswith("cvxpy.") and hasattr(value, "args"):
             yield from self._expression(value)
         else:
@@ -184,9 +184,8 @@ class _Walk:
             ]
         if is_dataclass(value) and not isinstance(value, Solver):
             parts = (getattr(value, part.name, None) for part in fields(value))
-            return [
-                float(part) if type(part) is int and abs(part) < 2**53 else part for part in parts
-            ]  # C=1 is C=1.0
+            # C=1 is the same model as C=1.0.
+            return [float(part) if type(part) is int and abs(part) < 2**53 else part for part in parts]
         if hasattr(value, "__dict__") and type(value).__reduce__ is object.__reduce__:
             kept = (
                 name

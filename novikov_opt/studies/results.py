@@ -230,9 +230,8 @@ class Results:
 
         ratios: dict[str, Any] = {}
         for table in self._costs(by, tol):
-            costs = (
-                table if by == "time" else table.clip(lower=1)
-            )  # no iteration, or no megabyte, counts as one
+            # No iteration, or no megabyte, counts as one.
+            costs = table if by == "time" else table.clip(lower=1)
             ratios |= dict(costs.div(costs.min(axis=1), axis=0).items())
         steps = np.unique([1.0, *(ratio for own in ratios.values() for ratio in own if isfinite(ratio))])
         shares = {solver: (own.to_numpy() <= steps[:, None]).mean(1) for solver, own in ratios.items()}

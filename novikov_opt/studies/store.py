@@ -70,9 +70,8 @@ class Store:
 
     def __init__(self, path: str | PathLike[str], create: bool = False) -> None:
         self.path = Path(path)
-        with open(
-            path, "ab" if create else "rb"
-        ):  # a missing file or folder is named by the system's own error
+        # A missing file or folder is named by the system's own error.
+        with open(path, "ab" if create else "rb"):
             pass
         with self._refusing():
             self._base = sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", _WAIT, uri=True)

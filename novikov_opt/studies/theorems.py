@@ -40,9 +40,8 @@ def _ratio(radius: float, model: Separation, removed: Sequence[int] | Array) -> 
     """D/d₀, with d₀ the margin of the rows that remain."""
     weights = model.data.weights.copy()
     weights[np.asarray(removed, int)] = 0
-    rest = model.lifted.data.replace(weights=weights).with_classes(
-        model.data.classes
-    )  # one class alone may remain
+    # One class alone may remain.
+    rest = model.lifted.data.replace(weights=weights).with_classes(model.data.classes)
     outside = solve(model.lifted.on(rest, model.lifted.kernel), warn=False)
     return radius * sqrt(2 * outside.certificate.upper) if outside.certificate.upper < inf else inf
 

@@ -39,10 +39,8 @@ M = TypeVar("M", bound=Model)
 SEED_NAMES = ("seed", "random_state")
 _WARMING = 180.0  # seconds for imports and for Numba's first compilation
 _REPEATING = 2.0  # seconds of runs after which the clock's noise no longer matters
-_REFERENCE_GAP, _REFERENCE_SHARE = (
-    1e-9,
-    0.01,
-)  # the reference's gap is this, or this share of the tightest tolerance
+# The reference's gap is this, or this share of the tightest tolerance.
+_REFERENCE_GAP, _REFERENCE_SHARE = 1e-9, 0.01
 _REFERENCE_TIME = 30.0, 3  # it may take these seconds, or this many time limits if that is more
 
 
@@ -137,9 +135,8 @@ def _rows(
         for runs in range(1, trial.repeats + 1):
             for new in _run(trial, row, tols, seed, bounds, worker):
                 best[new.tol] = replace(_kept(best.get(new.tol, new), new, seed), runs=runs)
-            was_cold = runs == 1 and any(
-                own.verdict == TIMEOUT for own in best.values()
-            )  # it may have compiled
+            # A first run may have spent its time on compiling.
+            was_cold = runs == 1 and any(own.verdict == TIMEOUT for own in best.values())
             if perf_counter() > enough and not was_cold:
                 break
         for tol, own in best.items():

@@ -124,9 +124,8 @@ class Proximable(Term):
         q, reach = p / step, float(weights[0] / step[0])
         x = self.penalty.proximal(q.copy(), reach)
         nudge = (EPS * np.abs(q).max() * np.abs(q - x).max()) ** 0.5 or EPS * reach
-        noise = (
-            roundoff(len(q)) * np.abs(q).max() / nudge
-        )  # added to the diagonal, it keeps the map semidefinite
+        # Added to the diagonal, it keeps the map semidefinite.
+        noise = roundoff(len(q)) * np.abs(q).max() / nudge
 
         def times(v: Array) -> Array:
             size = nudge / (np.abs(v).max() or 1.0)

@@ -77,9 +77,8 @@ class Jobs:
             ):
                 train, test = Path(folder, "train.npz"), Path(folder, "test.npz")
                 np.savez(train, X=X, y=y)
-                np.savez(
-                    test, X=X[:10] + 0.01, y=y[:10]
-                )  # with a test file, the tuning is not validated in turn
+                # With a test file, the tuning is not validated in turn.
+                np.savez(test, X=X[:10] + 0.01, y=y[:10])
                 command = ["fit", train, "--test", test, "--kernel", "rbf", "-o", Path(folder, "tuned.nvk")]
                 command += ["--scale", "none"]  # the peer gets the rows as they are
                 command += [

@@ -84,9 +84,8 @@ class Tree:
             return self._leaf(node.function.bare)
         if isinstance(node, cp.atoms.Power) and node.p.value == 1:
             return self.affine(node.args[0])
-        if (
-            isinstance(node, cp.max | cp.min) and node.size == node.args[0].size
-        ):  # as in the norms of a column
+        # The largest of one value is that value, as in the norms of a column.
+        if isinstance(node, cp.max | cp.min) and node.size == node.args[0].size:
             return self.affine(node.args[0])
         if isinstance(node, cp.atoms.norm1) and node.size == node.args[0].size:
             return self.affine(cp.abs(node.args[0]))

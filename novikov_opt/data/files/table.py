@@ -104,9 +104,8 @@ class Table:
     unit: str = "row"  # what a sample is in the file
     weights: Array | None = None
     reread: Callable[..., pd.DataFrame] | None = None  # parses again, to give a column of numbers as typed
-    nominal: frozenset[int] = (
-        frozenset()
-    )  # the places of the columns that the format declares to be categories
+    # The places of the columns that the format declares to be categories.
+    nominal: frozenset[int] = frozenset()
 
     def title(self, column: int) -> str:
         place = f"{'column' if self.unit == 'row' else 'row'} {self.frame.columns[column]}"

@@ -87,7 +87,9 @@ def _support(fitted: "BaseEstimator", data: Dataset) -> Array:
     live, support = np.flatnonzero(data.weights), fitted.support_
     if hasattr(fitted, "solutions_") or support.max(initial=0) >= len(live):
         return support
-    if (vectors := fitted.support_vectors_).shape[0] and not abs(data.X[support] - vectors).max():
+    # scikit-learn-intelex leaves out the last sparse columns, if no support vector uses them.
+    vectors = fitted.support_vectors_
+    if vectors.shape[0] and not abs(data.X[support][:, : vectors.shape[1]] - vectors).max():
         return support  # it was fitted without the weights
     return live[support]
 

@@ -142,8 +142,7 @@ class ADMM(_Textbook):
         for _ in range(self.max_iter):
             z = cho_solve(factor, (multipliers + rho * margins) @ A, check_finite=False)
             wanted = A @ z - multipliers / rho
-            multipliers = np.clip(
-                rho * (1 - wanted), 0, c
-            )  # the hinge's proximal map moves `wanted` by this over ρ
+            # The hinge's proximal map moves `wanted` by this over ρ.
+            multipliers = np.clip(rho * (1 - wanted), 0, c)
             margins = wanted + multipliers / rho
             yield Candidate(coef=z[:size], multipliers=multipliers)

@@ -51,9 +51,8 @@ class Job:
         return Reduction(self.composite)
 
     def request(self, start: Point | None) -> Request:
-        allowed = (
-            self.context.max_iter - self.iterations
-        )  # under a limit, each step must be counted as it comes
+        # Under a limit, each step must be counted as it comes.
+        allowed = self.context.max_iter - self.iterations
         return Request(self.context.tol, start, self.context.stepping or allowed < np.inf, allowed)
 
     def candidates(self, steps: Iterator[Step]) -> Iterator[Candidate]:

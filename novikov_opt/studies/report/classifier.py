@@ -145,29 +145,14 @@ class ClassifierPage:
             seen.positions is not None or seen.feature_names is None or hasattr(self.pipeline[-1], "window")
         )
         for name, coef in zip(self._problems[:_MOST_PLANES], planes, strict=False):
-            largest = np.argsort(-np.abs(coef), kind="stable")[:_MOST_BARS]
-            shown = (
-                seen
-                if is_curve
-                else Dataset(np.zeros((1, len(largest))), feature_names=[seen.names[i] for i in largest])
-            )
-
-            def draw(
-                figure: "Figure",
-                name: str = name,
-                values: np.ndarray = coef if is_curve else coef[largest],
-                shown: Dataset = shown,
-            ) -> None:
-                plot.coefficients(values, shown, ax=figure.subplots()).set_title(style.literal(name, 80))
-
-            yield picture(f"The weights of {name}", draw, 3.8 if is_curve else 1.1 + 0.19 * len(largest))
+            yield _weights(name, coef, seen, 3.8) if is_curve else _largest_weights(name, coef, seen)
         notes = [
             "The weights are for the features after the preprocessing. A positive one speaks for the first name."
         ]
-        notes += [f"These are the {_MOST_BARS} largest."] * (not is_curve and seen.X.shape[1] > _MOST_BARS)
-        notes += [f"These are the first {_MOST_PLANES} of {len(planes)} planes."] * (
-            len(planes) > _MOST_PLANES
-        )
+        if not is_curve and seen.X.shape[1] > _MOST_BARS:
+            notes.append(f"These are the {_MOST_BARS} largest.")
+        if len(planes) > _MOST_PLANES:
+            notes.append(f"These are the first {_MOST_PLANES} of {len(planes)} planes.")
         yield _note(" ".join(notes))
 
     def _model(self) -> Iterator[str]:
@@ -191,6 +176,19 @@ class ClassifierPage:
             else f"<details><summary>The {len(proofs)} certificates</summary>{table}</details>"
         )
         yield _note(_PROOF)
+
+
+def _weights(name: str, coef: np.ndarray, data: Dataset, height: float) -> str:
+    def draw(figure: "Figure") -> None:
+        plot.coefficients(coef, data, ax=figure.subplots()).set_title(style.literal(name, 80))
+
+    return picture(f"The weights of {name}", draw, height)
+
+
+def _largest_weights(name: str, coef: np.ndarray, data: Dataset) -> str:
+    largest = np.argsort(-np.abs(coef), kind="stable")[:_MOST_BARS]
+    named = Dataset(np.zeros((1, len(largest))), feature_names=[data.names[i] for i in largest])
+    return _weights(name, coef[largest], named, 1.1 + 0.19 * len(largest))
 
 
 def _note(words: str) -> str:

@@ -25,9 +25,8 @@ def latex_table(results: Results, path: str | PathLike[str] | None, by: Measure,
     machines = {row.label: row.machine for row in results.rows}
 
     def line(head: str, cells: Sequence[str]) -> str:
-        return (
-            " & ".join([f"{{{head}}}", *cells]) + r" \\"
-        )  # in braces, a leading [ or * is no argument of \\
+        # In braces, a leading [ or * is no argument of \\
+        return " & ".join([f"{{{head}}}", *cells]) + r" \\"
 
     lines = [r"% \usepackage{booktabs}", rf"\begin{{tabular}}{{l{'r' * len(costs.columns)}}}", r"\toprule"]
     lines.append(line("problem", [*map(latex_text, costs.columns)]))
