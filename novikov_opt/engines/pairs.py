@@ -5,11 +5,11 @@ import numpy as np
 from novikov_opt.engines.program import Program
 from novikov_opt.engines.systems import Gram
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.compiled import compiled
+from novikov_opt.numerics.compiled import compiled, ranked
 from novikov_opt.numerics.deadline import in_time
 
 _PIECE = 1e8  # steps times rows, which take about a tenth of a second
-_BARRED = -1e300  # added to the gradient of a row that cannot move that way
+_BARRED = -np.inf  # added to the gradient of a row that cannot move that way
 
 
 def by_pairs(
@@ -50,46 +50,51 @@ def optimise_pairs(
 ) -> int:
     """Move weight between two rows of one group at a time. The groups take turns, until all are level.
 
-    A loop that finds a largest value also finds its place by keeping that in the value's last bits, which lets
-    the loop be vectorised.
+    The slopes are the gradient in K's precision. They are in units of the `accuracy`, so that float32 can hold them.
     """
-    size, place = len(alpha), np.int64(0xFFFF)
-    diagonal = np.array([np.float64(K[k, k]) for k in range(size)])
-    can_rise, can_fall = np.full((groups, size), _BARRED), np.full((groups, size), _BARRED)
+    size, real = len(alpha), K.dtype.type
+    zero, steepest, place = real(0), np.finfo(real).max ** 0.5, 2 ** int(np.log2(size + 1) + 1) - 1
+    diagonal, slopes = np.empty(size, real), np.empty(size, real)
+    can_rise, can_fall = np.full((groups, size), real(_BARRED)), np.full((groups, size), real(_BARRED))
     for k in range(size):
+        diagonal[k], slopes[k] = K[k, k], min(max(gradient[k] / accuracy, -steepest), steepest)
         can_rise[group[k], k] = 0.0 if alpha[k] < high[k] else _BARRED
         can_fall[group[k], k] = 0.0 if alpha[k] > low[k] else _BARRED
-    tiny = 1e-12 * diagonal.max() + 1e-200
+    before, tiny = slopes.copy(), real(max(1e-12 * diagonal.max() + 1e-200, np.finfo(real).tiny))
+    lowest, level_enough = ranked(real(_BARRED), 0, place), ranked(real(1), 0, 0)
     i = j = np.int64(0)
-    step, level_groups = 0.0, 0
+    step, level_groups, taken = 0.0, 0, limit
     for count in range(limit):
         rising, falling = can_rise[count % groups], can_fall[count % groups]
-        first, second, top = K[i], K[j], np.int64(-(2**63))
+        first, second, top, last = K[i], K[j], lowest, real(min(step / accuracy, np.finfo(real).max))
         for k in range(size):  # apply the last step, and find the steepest row that can rise
-            gradient[k] -= step * (np.float64(first[k]) - np.float64(second[k]))
-            bits = np.float64(gradient[k] + rising[k]).view(np.int64)
-            top = max(top, ((bits ^ ((bits >> 63) & np.int64(2**63 - 1))) & ~place) | k)
+            slopes[k] -= last * (first[k] - second[k])
+            top = max(top, ranked(slopes[k] + rising[k], k, place))
         i, step = top & place, 0.0
-        first, level, own = K[i], gradient[i] + rising[i], diagonal[i]
-        top, spread = np.int64(0), np.int64(0)
+        first, level, own = K[i], slopes[i] + rising[i], diagonal[i]
+        top = spread = lowest
         for k in range(size):  # find the partner with which a step gains the most
-            fall = level - gradient[k] + falling[k]
-            fall = fall if fall > 0 else 0.0
-            bend = own + diagonal[k] - 2 * np.float64(first[k])
+            fall = level - slopes[k] + falling[k]
+            fall = fall if fall > 0 else zero
+            bend = own + diagonal[k] - real(2) * first[k]
             gain = fall * fall / (bend if bend > tiny else tiny)
-            top = max(top, (np.float64(gain).view(np.int64) & ~place) | k)
-            spread = max(spread, np.float64(fall).view(np.int64))
-        level_groups = level_groups + 1 if np.int64(spread).view(np.float64) <= accuracy else 0
+            # Neither is negative, and saying so spares the work on their signs.
+            top, spread = max(top, ranked(abs(gain), k, place)), max(spread, ranked(abs(fall), 0, 0))
+        level_groups = level_groups + 1 if spread <= level_enough else 0
         if level_groups == groups:
-            return count
+            taken = count
+            break
         if level_groups or count == limit - 1:
             continue
         j = top & place
         up, down = high[i] - alpha[i], alpha[j] - low[j]
-        step = min((level - gradient[j]) / max(own + diagonal[j] - 2 * np.float64(first[j]), tiny), up, down)
+        curvature = max(np.float64(own) + diagonal[j] - 2 * np.float64(first[j]), tiny)
+        step = min(accuracy * np.float64(level - slopes[j]) / curvature, up, down)
         alpha[i] = high[i] if step == up else alpha[i] + step
         alpha[j] = low[j] if step == down else alpha[j] - step
         for row in (i, j):
             rising[row] = 0.0 if alpha[row] < high[row] else _BARRED
             falling[row] = 0.0 if alpha[row] > low[row] else _BARRED
-    return limit
+    for k in range(size):
+        gradient[k] += accuracy * (np.float64(slopes[k]) - np.float64(before[k]))
+    return taken

@@ -86,3 +86,32 @@ def _prefetch_instruction() -> Any:
 
 
 vars(prefetch).update(machine_code=_prefetch_instruction)
+
+
+def ranked(value: Any, place: int, mask: int) -> Any:
+    """An integer that sorts as this float does, is as wide, and has `place` in the last bits, those of the `mask`.
+
+    The largest of these gives both a largest value and its place, in a loop that can be vectorised.
+    """
+    bits = value.view(f"i{value.itemsize}")
+    return (bits ^ np.iinfo(bits).max if bits < 0 else bits) & ~mask | place
+
+
+def _ranked_instructions() -> Any:
+    """Numba's own operators would widen every integer to 64 bits, which halves a vector of float32."""
+    from numba import config, extending, types
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        bits = builder.bitcast(arguments[0], kind)
+        place, mask = (builder.trunc(own, kind) for own in arguments[1:])
+        flips = builder.lshr(builder.ashr(bits, kind(kind.width - 1)), kind(1))
+        return builder.or_(builder.and_(builder.xor(bits, flips), builder.not_(mask)), place)
+
+    def typed(_: Any, value: Any, place: Any, mask: Any) -> Any:
+        return types.Integer.from_bitwidth(value.bitwidth)(value, types.int64, types.int64), emit
+
+    return ranked if config.DISABLE_JIT else extending.intrinsic(typed)
+
+
+vars(ranked).update(machine_code=_ranked_instructions)
