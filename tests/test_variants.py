@@ -237,3 +237,10 @@ def test_parameters_and_masks_are_refused():
 def test_a_solved_model_still_pickles():
     model = no.SVM(DATA, penalty=no.L1())
     assert no.solve(model).objective == pytest.approx(no.solve(pickle.loads(pickle.dumps(model))).objective)
+
+
+def test_a_loss_of_ones_own_takes_just_two_rows_of_some_weight():
+    """By symmetry b = 0, and a²/2 + 2·exp(−a) is least where a·exp(a) = 2."""
+    data = no.Dataset([[-1], [5], [1], [7]], [0, 0, 1, 1], [1, 0, 1, 0])
+    solution = no.solve(no.SVM(data, loss=no.CustomLoss(lambda m: cp.exp(-m))))
+    assert solution.coef * np.exp(solution.coef) == pytest.approx([2], rel=1e-3)

@@ -133,7 +133,12 @@ def _read_loss(reading: Reading, composite: Composite) -> cp.Variable | None:
 def _on_live_rows(loss: CustomLoss, rows: Array, count: int) -> CustomLoss:
     """The loss is written for all the rows, so those with no weight borrow a margin."""
     source = np.bincount(rows, np.arange(len(rows)), count).astype(int)
-    return replace(loss, function=lambda margins: loss.function(margins[source])[rows])
+
+    def function(margins: cp.Expression) -> cp.Expression:
+        # As with any loss that has data for each row, margins of another length are a ValueError.
+        return loss.function(cp.reshape(margins, len(rows), order="C")[source])[rows]
+
+    return replace(loss, function=function)
 
 
 def _onto_scores(
