@@ -1,8 +1,10 @@
 """Searches that share their work, against the slow way: separate fits in `GridSearchCV`."""
 
+import os
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from scipy import sparse
@@ -22,6 +24,8 @@ from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import check_estimator
 
 import novikov_opt as no
+from novikov_opt.composite.form import Rows
+from novikov_opt.engines.chunking import by_chunks
 from novikov_opt.estimators import SVMClassifier, SVMClassifierCV, SVMRegressor, SVMRegressorCV
 from novikov_opt.estimators.search import Search
 from novikov_opt.selection.grids import central
@@ -315,3 +319,47 @@ def test_a_kernel_path_shares_its_matrix_and_gives_each_models_own_optimum():
     for C, solution in zip(Cs, table.solution, strict=True):
         assert no.certify(model := no.SVM(data, C, kernel=no.RBF()), solution).status == "optimal"
         assert np.array_equal(solution.predict(data.X), no.solve(model).predict(data.X))
+
+
+def clusters(seed, spread, count=6, rows=1500):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(count, rows, p=rng.dirichlet(np.full(count, 20)))
+    return 3 * rng.normal(size=(count, 5))[y] + spread * rng.normal(size=(rows, 5)), y, 0.5 + rng.random(rows)
+
+
+@settings(max_examples=8)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([0.7, 1.5, 6]),
+    st.sampled_from([0.001, 1, 100]),
+    st.sampled_from(["rbf", "poly"]),
+)
+def test_many_pairs_get_the_answers_of_their_own_models_however_they_are_batched(seed, spread, C, kernel):
+    X, y, weights = clusters(seed, spread, rows=900)
+    fitted, alone = (
+        SVMClassifier(C=C, kernel=kernel, solver=solver).fit(X, y, weights) for solver in ("auto", "smo")
+    )
+    for ours, theirs in zip(fitted.solutions_, alone.solutions_, strict=True):
+        assert ours.status == "optimal" and ours.certificate.lower <= theirs.certificate.upper
+        assert theirs.certificate.lower <= ours.certificate.upper
+        assert ours.margins == pytest.approx(theirs.margins, abs=1e-3, rel=1e-3)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_pairs_with_few_support_vectors_need_no_whole_matrix(layout):
+    X, y, weights = clusters(0, 1.0, count=10, rows=6000)
+    fitted = SVMClassifier(C=10, gamma=0.05, cache_size=100 * os.cpu_count()).fit(layout(X), y, weights)
+    assert {solution.routes for solution in fitted.solutions_} == {("batch",)}
+    peer = SVC(C=10, gamma=0.05, tol=1e-7).fit(X, y, weights)
+    assert fitted.intercept_ == pytest.approx(peer.intercept_, abs=1e-4)
+    assert fitted.decision_function(X[::20]) == pytest.approx(peer.decision_function(X[::20]), abs=1e-4)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1e-4, 0.1, 10]))
+def test_chunking_finds_what_libsvm_finds_on_all_the_rows(seed, C):
+    X, y, weights = clusters(seed, 1.5, count=2, rows=700)
+    K, rows = no.RBF(0.1)(X), Rows.of(no.Hinge(), weights, 0.0, 2.0 * y - 1)
+    swept, scores, _ = by_chunks(lambda i, j: K[np.ix_(i, j)], np.arange(700), rows, float(C), 1e-9)
+    peer = SVC(C=C, kernel="precomputed", tol=1e-9).fit(K, y, weights)
+    assert scores == pytest.approx(K @ swept.alpha[0], abs=1e-9)
+    assert scores + swept.intercept == pytest.approx(peer.decision_function(K), abs=1e-4)

@@ -47,12 +47,12 @@ def sweep(
     alpha = np.zeros((len(Cs), count)) if start is None else np.hstack([start] * (count // width))
     intercept, steps = np.zeros(len(Cs)), np.zeros(len(Cs), np.int64)
     index = np.concatenate([np.arange(*span, dtype=np.uint32) for span in spans.tolist()] * (count // width))
-    _sweep(K, spans, index, *rows, Cs, accuracy, start is not None, alpha, intercept, steps)
+    sweep_in_place(K, spans, index, *rows, Cs, accuracy, start is not None, alpha, intercept, steps)
     return Swept(alpha if count == width else alpha.reshape(len(Cs), -1, width).sum(1), intercept, steps)
 
 
 @compiled
-def _sweep(
+def sweep_in_place(
     K: Array,
     spans: Array,
     index: Array,
@@ -67,6 +67,7 @@ def _sweep(
     intercepts: Array,
     steps: Array,
 ) -> None:
+    """The loop of `sweep`. It fills its last three arguments, and starts from `alphas` if it `is_started`."""
     count, width = len(target), (spans[:, 1].sum() - spans[:, 0].sum())
     scores = np.zeros(width)
     alpha = np.zeros(count)
@@ -87,7 +88,7 @@ def _sweep(
         scores *= 0.0 if is_started else growth
         if is_started:
             _balance(alpha, alphas[c], low, high)
-            _add_rows(scores, K, spans, index, alpha)
+            add_rows(scores, K, spans, index, alpha)
         while True:
             top, bottom, free = -np.inf, np.inf, 0
             for copy in range(0, count, width):
@@ -107,16 +108,16 @@ def _sweep(
                 k = chosen[i]
                 rows[i], slopes[i] = index[k], gradient[k] - (top + bottom) / 2
                 moved[i], least[i], most[i] = alpha[k], low[k], high[k]
-            part = _gathered(K, rows)
+            part = gathered(K, rows, rows)
             for i in range(size):
                 part[i, i] += unit_curvature[chosen[i]] / C
             goal = max(0.7 * accuracy, _SLACK * min(top - bottom, 2.0))
             taken = optimise_pairs(part, slopes, moved, least, most, group, 1, goal, 20 * size + 1000)
             for i in range(size):
                 change[i], alpha[chosen[i]] = moved[i] - alpha[chosen[i]], moved[i]
-            _add_rows(scores, K, spans, rows, change)
+            add_rows(scores, K, spans, rows, change)
             steps[c] = steps[c] + taken if taken and steps[c] < _MOST_STEPS * (count + 300) else -1
-        intercepts[c] = _intercept(gradient, alpha, low, high)
+        intercepts[c] = intercept_of(gradient, alpha, low, high)
         for k in range(count):
             alphas[c, k] = alpha[k]
 
@@ -162,7 +163,7 @@ def _working_set(
 
 
 @compiled
-def _intercept(gradient: Array, alpha: Array, low: Array, high: Array) -> float:
+def intercept_of(gradient: Array, alpha: Array, low: Array, high: Array) -> float:
     """The free rows' level. With none, a whole interval is optimal, and this is its middle."""
     hair, top, bottom, free, level = _AT_BOUND * max(alpha.max(), -alpha.min()), -np.inf, np.inf, 0, 0.0
     for k in range(len(alpha)):
@@ -174,17 +175,17 @@ def _intercept(gradient: Array, alpha: Array, low: Array, high: Array) -> float:
 
 
 @compiled
-def _gathered(K: Array, rows: Array) -> Array:
-    part = np.empty((len(rows), len(rows)), K.dtype)
+def gathered(K: Array, rows: Array, columns: Array) -> Array:
+    part = np.empty((len(rows), len(columns)), K.dtype)
     for i in range(len(rows)):
         line, own = K[rows[i]], part[i]
-        for k in range(len(rows)):
-            own[k] = line[rows[k]]
+        for k in range(len(columns)):
+            own[k] = line[columns[k]]
     return part
 
 
 @compiled
-def _add_rows(scores: Array, K: Array, spans: Array, rows: Array, change: Array) -> None:
+def add_rows(scores: Array, K: Array, spans: Array, rows: Array, change: Array) -> None:
     """Add change @ K[rows] on the spans. Four rows at a time keep more of memory's channels busy."""
     used, amounts, count = np.zeros(len(rows) + 3, np.int64), np.zeros(len(rows) + 3), 0
     for j in range(len(rows)):

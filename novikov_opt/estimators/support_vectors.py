@@ -155,7 +155,7 @@ class SupportVectorClassifier(Classifier):
         }
         tuned = self.solver == "auto" and kernel is not None and not isinstance(self._loss(), CustomLoss)
         known = dict(zip(problems, self._batch(data), strict=False))
-        is_small = tuned and not known and _TINY < max(map(len, pairs.values())) <= _SMALL
+        is_small = tuned and _TINY < max(map(len, pairs.values())) <= _SMALL
         solutions = self._solve_all(work, problems, small=is_small, known=known)
         # A model's score is positive for its last class, and LIBSVM's for the first of a pair.
         coef = np.zeros((len(labels) - 1, len(data)))

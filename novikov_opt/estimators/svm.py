@@ -144,9 +144,9 @@ class SVMClassifier(SupportVectorClassifier):
             and not (self.warm_start or self.n_jobs)
             and 0 < positive(self.tol, "tol") < 1
         )
-        if not (self.kernel_ and is_plain and is_open and Batched.suits(data, budget=1e6 * self.cache_size)):
+        if not (self.kernel_ and is_plain and is_open):
             return []
-        return Batched(data, self.kernel_, self.tol).solutions(self.C)
+        return Batched(data, self.kernel_, self.tol, 1e6 * self.cache_size).solutions(self.C)
 
 
 class NuSVMClassifier(SupportVectorClassifier):

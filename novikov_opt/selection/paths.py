@@ -97,9 +97,7 @@ def _batch_for(model: Model, earlier: Model | None, batch: Batched | None, tol: 
     if not (is_plain and model.kernel and model.data is earlier.data and model.kernel == earlier.kernel):
         return None
     model.data.require_unchanged()
-    return batch or (
-        Batched(model.data, model.kernel, tol) if Batched.suits(model.data, _MOST_HELD) else None
-    )
+    return batch or Batched(model.data, model.kernel, tol, most=_MOST_HELD)
 
 
 def _varied(problem: Stated) -> Callable[[object], Stated]:
