@@ -26,6 +26,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import novikov_opt as no
 from novikov_opt.composite.form import Rows
 from novikov_opt.engines.chunking import by_chunks
+from novikov_opt.engines.ridge_sweep import ridge_sweep
 from novikov_opt.estimators import SVMClassifier, SVMClassifierCV, SVMRegressor, SVMRegressorCV
 from novikov_opt.estimators.search import Search
 from novikov_opt.selection.grids import central
@@ -363,3 +364,36 @@ def test_chunking_finds_what_libsvm_finds_on_all_the_rows(seed, C):
     peer = SVC(C=C, kernel="precomputed", tol=1e-9).fit(K, y, weights)
     assert scores == pytest.approx(K @ swept.alpha[0], abs=1e-9)
     assert scores + swept.intercept == pytest.approx(peer.decision_function(K), abs=1e-4)
+
+
+@settings(max_examples=15)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([no.SquaredHinge(), no.HuberHinge(), no.LeastSquares()]),
+    st.sampled_from([0.01, 1, 30]),
+    st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_planes_that_are_solved_side_by_side_are_those_of_clarabel(seed, loss, C, layout):
+    X, y, weights = clusters(seed, 3.0, count=3, rows=400)
+    fitted, alone = (
+        SVMClassifier(C=C, kernel="linear", loss=loss, solver=solver, tol=1e-8).fit(layout(X + 5), y, weights)
+        for solver in ("auto", "clarabel")
+    )
+    assert {(solution.routes, str(solution.status)) for solution in fitted.solutions_} == {
+        (("batch",), "optimal")
+    }
+    assert fitted.coef_ == pytest.approx(alone.coef_, abs=1e-3)
+    assert fitted.intercept_ == pytest.approx(alone.intercept_, abs=1e-2)
+    assert fitted.dual_coef_ @ (X + 5)[fitted.support_] == pytest.approx(fitted.coef_, abs=1e-6)
+
+
+def test_a_linear_sweep_starts_where_no_row_has_curvature():
+    X, y, weights = clusters(0, 3.0, count=2)
+    loss, Cs = no.HuberHinge(), np.geomspace(1e-3, 10, 5)
+    swept = ridge_sweep(
+        np.column_stack([X, np.ones(len(X))]), Rows.of(loss, weights, 0.0, 2.0 * y - 1), Cs, 1.0
+    )
+    assert (swept.steps >= 0).all()
+    for C, coef in zip(Cs, swept.alpha, strict=True):
+        exact = no.solve(no.SVM(no.Dataset(X, y, weights), C, loss=loss), "clarabel", tol=1e-9)
+        assert coef == pytest.approx(exact.coef, abs=1e-4)

@@ -15,6 +15,7 @@ from novikov_opt.numerics.compiled import compiled
 
 _MOST_STEPS, _MOST_SEARCHES = 60, 20
 _SETTLED = 1e-7  # the most that a last step moves a score, as a share of `unit`, a typical score
+_AT_ONCE = 512  # rows
 _LEVEL = 1e-3  # a slope of this share of the first ends a line search
 
 
@@ -43,33 +44,33 @@ def _sweep(
     G = np.zeros((size, size))
     alpha = np.empty(count)
     piece = np.ones(count)
-    V = np.empty_like(X)
-    W = np.empty_like(X)
+    change = np.empty(count)
     for c in range(len(Cs)):
         C, length, largest = Cs[c], 0.0, np.inf
         for step in range(_MOST_STEPS):
-            changed, crossed = 0, 0
+            changed, crossed, curved = 0, 0, 0
             # A row's piece is 0 where the loss is curved, and else the end that its α is at.
             for j in range(count):
                 free = shortfall[j] * stiffness[j]
                 alpha[j] = min(max(free, low[j]), high[j])
                 now = 1.0 if free >= high[j] or low[j] == high[j] else -1.0 if free <= low[j] else 0.0
-                if (now == 0) != (piece[j] == 0):
-                    weight = stiffness[j] if now == 0 else -stiffness[j]
-                    for i in range(size):
-                        V[changed, i], W[changed, i] = X[j, i], weight * X[j, i]
-                    changed += 1
+                change[j] = 1.0 * (now == 0) - 1.0 * (piece[j] == 0)
+                changed, curved = changed + (change[j] != 0), curved + (now == 0)
                 crossed, piece[j] = crossed + (now != piece[j]), now
-            if changed:
-                G += np.dot(V[:changed].T, W[:changed])
+            if curved < changed:  # then the sum is sooner made anew
+                G[:] = 0.0
+                for j in range(count):
+                    change[j] = piece[j] == 0
+            _add_squares(G, X, change, stiffness)
             # A whole step that leaves each row on its piece has reached the optimum.
-            if (length == 1 and not crossed) or largest <= settled:
+            if curved and ((length == 1 and not crossed) or largest <= settled):
                 steps[c] = step
                 break
             descent, H = C * np.dot(alpha, X), C * G
             for i in range(size - 1):
                 descent[i], H[i, i] = descent[i] - z[i], H[i, i] + 1
-            H[-1, -1] += 1e-9 * C * stiffness.max()  # in case no row has curvature
+            if not curved:  # then the intercept steps as if one row had curvature
+                H[-1, -1] = C * stiffness.max()
             move = np.linalg.solve(H, descent)
             shift, own = np.dot(X, move), move[:-1]
             length = _length(shortfall, shift, stiffness, low, high, C, np.dot(z[:-1], own), np.dot(own, own))
@@ -78,6 +79,20 @@ def _sweep(
             largest = max(shift.max(), -shift.min())
         for i in range(size):
             found[c, i] = z[i]
+
+
+@compiled
+def _add_squares(G: Array, X: Array, change: Array, stiffness: Array) -> None:
+    """Add Σ changeⱼ·stiffnessⱼ·xⱼxⱼᵀ, for as many rows at a time as stay in the cache."""
+    V, W, held = np.empty((_AT_ONCE, X.shape[1])), np.empty((_AT_ONCE, X.shape[1])), 0
+    for j in range(len(X)):
+        if change[j]:
+            for i in range(X.shape[1]):
+                V[held, i], W[held, i] = X[j, i], change[j] * stiffness[j] * X[j, i]
+            held += 1
+        if held == _AT_ONCE or (held and j == len(X) - 1):
+            G += np.dot(V[:held].T, W[:held])
+            held = 0
 
 
 @compiled

@@ -79,7 +79,7 @@ class SupportVectorClassifier(Classifier):
         )
 
     def _batch(self, data: Dataset) -> Sequence[SVMSolution | None]:
-        """The solutions of those pairs that can be solved together, in the pairs' order."""
+        """The solutions of those two-class problems of many classes that can be solved together, in order."""
         return []
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -133,7 +133,9 @@ class SupportVectorClassifier(Classifier):
             self._fit_pairs(work, data, members)
         else:
             problems = against_the_rest(data)
-            solutions = self._solve_all(work, {name: (part, None, None) for name, part in problems.items()})
+            known = dict(zip(problems, self._batch(data) if len(members) > 2 else [], strict=False))
+            jobs = {name: (part, None, None) for name, part in problems.items()}
+            solutions = self._solve_all(work, jobs, known=known)
             parts = zip(solutions, problems.values(), strict=True)
             coef = np.reshape([self._signed(s, part.signs) for s, part in parts], (len(problems), len(data)))
             self._keep_support(coef, data, members)

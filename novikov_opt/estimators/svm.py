@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from novikov_opt.data.dataset import Dataset
-from novikov_opt.estimators.base import ClassWeight, KernelLike, term_of
+from novikov_opt.estimators.base import ClassWeight, KernelLike, against_the_rest, term_of
 from novikov_opt.estimators.support_vectors import Builder, Seed, SupportVectorClassifier
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import RBF
 from novikov_opt.models.nu import NuSVM
 from novikov_opt.models.svm import SVM, SVMSolution
 from novikov_opt.numerics.arrays import Array, positive
-from novikov_opt.selection.batch import Batched
+from novikov_opt.selection.batch import Batched, is_worth_batching
 from novikov_opt.selection.family import Family, Fold
 from novikov_opt.selection.folds import Split
 from novikov_opt.selection.gram import Gram
+from novikov_opt.selection.planes import planes, suits_planes
 from novikov_opt.selection.problems import Scheme
 from novikov_opt.solvers.protocol import CACHE_MB, Solver
 from novikov_opt.terms.losses import Hinge, Logistic, Loss, SquaredHinge
@@ -136,17 +137,20 @@ class SVMClassifier(SupportVectorClassifier):
         return [found[k].values[0] for k in range(len(folds))]
 
     def _batch(self, data: Dataset) -> Sequence[SVMSolution | None]:
-        is_plain = (
-            self._loss() == Hinge() and self.fit_intercept and positive(self.C, "C", infinite=True) < np.inf
+        is_soft, is_fresh = (
+            positive(self.C, "C", infinite=True) < np.inf,
+            not (self.warm_start or self.n_jobs),
         )
-        is_open = (
-            self._is_unlimited()
-            and not (self.warm_start or self.n_jobs)
-            and 0 < positive(self.tol, "tol") < 1
-        )
-        if not (self.kernel_ and is_plain and is_open):
+        is_apt = is_worth_batching(data) and 0 < positive(self.tol, "tol") < 1
+        if not (is_soft and is_fresh and is_apt and (loss := self._family(data).loss)):
             return []
-        return Batched(data, self.kernel_, self.tol, 1e6 * self.cache_size).solutions(self.C)
+        budget, is_pairwise = 1e6 * self.cache_size, self._is_pairwise(self.classes_)
+        if is_pairwise and self.kernel_ and loss == Hinge():
+            return Batched(data, self.kernel_, self.tol, budget).solutions(self.C)
+        if not (is_pairwise or self.kernel_) and suits_planes(data, loss, budget):
+            models = [SVM(part, self.C, loss=self._loss()) for part in against_the_rest(data).values()]
+            return planes(models, loss, self.tol)
+        return []
 
 
 class NuSVMClassifier(SupportVectorClassifier):

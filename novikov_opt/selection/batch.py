@@ -38,6 +38,11 @@ _SHARE_OF_TOL = 0.2  # the accuracy of the gradient that most often gives the ga
 _Found: TypeAlias = dict[int, tuple[Swept, Array]]  # for some pairs: the answer, and the scores of their rows
 
 
+def is_worth_batching(data: Dataset) -> bool:
+    """Whether there are enough rows, and all of them have weight."""
+    return len(data) > _FEWEST and bool(data.weights.all())
+
+
 class Batched:
     """The SVMs with the hinge and an intercept of all the data's pairs of classes, at one C after another.
 
@@ -50,7 +55,7 @@ class Batched:
     ) -> None:
         self.data, self.kernel, self.tol, self.budget = data, kernel, tol, budget
         self.pairs = len(data.classes) * (len(data.classes) - 1) // 2
-        is_apt = len(data) > _FEWEST and bool(data.weights.all())
+        is_apt = is_worth_batching(data)
         self.may_hold = (
             is_apt and len(data) <= min(most, (budget / 8) ** 0.5) and len(data) * self.pairs <= _MOST_SCORES
         )

@@ -168,16 +168,21 @@ class OnKernel(_Sweeper):
         )
 
 
+def suits_rows(data: Dataset, loss: Piecewise, budget: float) -> bool:
+    """Whether the finite Newton method takes this loss, on a dense copy of the rows."""
+    count, size = data.X.shape
+    fits = size <= min(_MOST_FEATURES, count) and count * size <= min(
+        _MOST_FILL * stored(data.X), budget / 32
+    )
+    return fits and bool(loss.curvature) and not loss.tube
+
+
 def sweeper_for(
     data: Dataset, problems: Problems, loss: Piecewise, kernel: Kernel | None, Cs: Array, gram: Gram
 ) -> OnRows | OnKernel | None:
     """None if the matrix would not fit in the budget, or no sweep suits the model."""
     if kernel is None:
-        count, size = data.X.shape
-        fits = size <= min(_MOST_FEATURES, count) and count * size <= min(
-            _MOST_FILL * stored(data.X), gram.budget / 32
-        )
-        return OnRows(data, problems, loss, Cs) if fits and loss.curvature and not loss.tube else None
+        return OnRows(data, problems, loss, Cs) if suits_rows(data, loss, gram.budget) else None
     if isinstance(kernel, CentredPolynomial) or not gram.fits(kernel):
         return None
     return OnKernel(data, problems, loss, Cs, kernel, gram.of(kernel))
