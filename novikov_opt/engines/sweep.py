@@ -38,17 +38,44 @@ def sweep(
     Args:
         K: A kernel matrix.
         spans: The first and the end of each run of K's rows that the program has.
-        rows: The program at C = 1, once for each of those rows, or with a tube twice.
+        rows: The program at C = 1, once for each of those rows, or with a tube twice. If its box and curvature
+            have a line for each of several folds, then so have the `accuracy` and the results.
         Cs: The multiples of its box.
         accuracy: For each C, in units of the scores.
         start: Multipliers to begin from at each C, in place of the last C's.
     """
-    width, count = int((spans[:, 1] - spans[:, 0]).sum()), len(rows.target)
-    alpha = np.zeros((len(Cs), count)) if start is None else np.hstack([start] * (count // width))
-    intercept, steps = np.zeros(len(Cs)), np.zeros(len(Cs), np.int64)
+    width, count, folds = int((spans[:, 1] - spans[:, 0]).sum()), len(rows.target), rows.low.shape[:-1]
+    alpha = np.zeros((*folds, len(Cs), count // width, width))
+    if start is not None:
+        alpha[:] = start[:, None]
+    intercept, steps = np.zeros((*folds, len(Cs))), np.zeros((*folds, len(Cs)), np.int64)
     index = np.concatenate([np.arange(*span, dtype=np.uint32) for span in spans.tolist()] * (count // width))
-    sweep_in_place(K, spans, index, *rows, Cs, accuracy, start is not None, alpha, intercept, steps)
-    return Swept(alpha if count == width else alpha.reshape(len(Cs), -1, width).sum(1), intercept, steps)
+    low, high, curvature = (own.reshape(-1, count) for own in rows[1:])
+    alphas = alpha.reshape(-1, len(Cs), count)
+    by_C = (own.reshape(-1, len(Cs)) for own in (accuracy, intercept, steps))
+    _by_folds(K, spans, index, rows.target, low, high, curvature, Cs, start is not None, alphas, *by_C)
+    return Swept(alpha[..., 0, :] if count == width else alpha.sum(-2), intercept, steps)
+
+
+@compiled
+def _by_folds(
+    K: Array,
+    spans: Array,
+    index: Array,
+    target: Array,
+    low: Array,
+    high: Array,
+    curvature: Array,
+    Cs: Array,
+    is_started: bool,
+    alphas: Array,
+    accuracies: Array,
+    intercepts: Array,
+    steps: Array,
+) -> None:
+    for k in range(len(low)):
+        box, results = (low[k], high[k], curvature[k]), (alphas[k], intercepts[k], steps[k])
+        sweep_in_place(K, spans, index, target, *box, Cs, accuracies[k], is_started, *results)
 
 
 @compiled

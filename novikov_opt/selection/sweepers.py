@@ -3,7 +3,7 @@
 A score that a sweep leaves in doubt is NaN. None is certified: they are as accurate as LIBSVM's at its defaults.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,6 +28,9 @@ _SMALL_C = 3.0  # times C, the size of the function where that is less than a ty
 _MOST_NOISE = 5  # times the accuracy: what the rounding of the kernel's values may add to a score
 _INSIDE = 1e-6  # the share of its box by which a free multiplier is inside it
 _AT_ONCE = 2e6  # kernel values that are gathered on their way to scores
+_IN_ONE_CALL = (
+    4000  # rows: the folds of a small problem are swept together, as a call costs more than a sweep
+)
 _MOST_FEATURES = 500  # of a linear sweep
 _MOST_FILL = 12  # the factor by which being dense may swell its rows
 
@@ -47,11 +50,11 @@ class _Sweeper:
         return float(np.median(np.abs(live - np.median(live)))) or spread_of(live)
 
     def rows(self, p: int, weights: Array) -> Rows:
-        """A problem's program at C = 1, under the weights of the sorted rows."""
-        (target, low, high, curvature), own = self.units[p], weights[self.problems.each[p].places]
-        own = own if len(own) == len(target) else np.tile(own, 2)
+        """A problem's program at C = 1, under the weights of the sorted rows, or under a line of them for each fold."""
+        (target, low, high, curvature), own = self.units[p], weights.take(self.problems.each[p].places, -1)
+        own = own if own.shape[-1] == len(target) else np.tile(own, 2)
         if not curvature[0]:  # then the box is finite
-            return Rows(target, low * own, high * own, curvature)
+            return Rows(target, low * own, high * own, 0 * own)
         is_live, own = own > 0, np.where(own > 0, own, 1.0)
         return Rows(
             target, np.where(is_live, low * own, 0.0), np.where(is_live, high * own, 0.0), curvature / own
@@ -103,7 +106,7 @@ class OnKernel(_Sweeper):
         self.accuracy = _ACCURACY * (_FINER if K.dtype == np.float64 else 1.0)
 
     def whole(self, weights: Array) -> Whole:
-        (swept,), count = self._swept([own := weights[self.problems.order]]), len(weights)
+        (swept,), count = self._swept((own := weights[self.problems.order])[None]), len(weights)
         is_support = np.zeros((count, len(swept)), bool)
         for p, (problem, found) in enumerate(zip(self.problems.each, swept, strict=True)):
             # With no free multiplier, any row may set an end of the interval whose middle is the intercept.
@@ -118,7 +121,7 @@ class OnKernel(_Sweeper):
         self.start = whole
 
     def scores(self, folds: Sequence[Held]) -> list[Array]:
-        weights = [own[self.problems.order] for own, _ in folds]
+        weights = np.array([own[self.problems.order] for own, _ in folds])
         tests = [self.place[test] for _, test in folds]
         if self.start and self.start.kernel == self.kernel:
             return self._beside(self.start, weights, tests)
@@ -126,37 +129,49 @@ class OnKernel(_Sweeper):
         in_parallel(lambda k: values.update({k: self._at(tests[k], swept[k])}), range(len(folds)))
         return [values[k] for k in range(len(folds))]
 
-    def _beside(self, whole: Whole, weights: list[Array], tests: list[Array]) -> list[Array]:
+    def _beside(self, whole: Whole, weights: Array, tests: list[Array]) -> list[Array]:
         """A problem keeps its fit on all the rows unless a support vector changes weight, or a row gains some."""
-        values, jobs = [whole.scores[:, test] for test in tests], list[tuple[int, int]]()
-        for k, own in enumerate(weights):
-            changed = np.flatnonzero(own != whole.weights)
-            is_touched = whole.is_support[changed].any(0) | np.any(own[changed] > whole.weights[changed])
-            jobs += [(k, p) for p in np.flatnonzero(is_touched).tolist()]
+        values = [whole.scores[:, test] for test in tests]
+        is_touched = np.array([whole.is_support[own != whole.weights].any(0) for own in weights])
+        is_touched |= (weights > whole.weights).any(1, keepdims=True)
 
-        def solve(job: tuple[int, int]) -> None:
-            k, p = job
-            found, places = self._one(p, weights[k]), self.problems.each[p].places
-            values[k][:, :, p] = found.alpha @ self.K[tests[k]][:, places].T + found.intercept[:, None]
+        def score(k: int, p: int, found: Swept) -> None:
+            near = self.K[tests[k]].take(self.problems.each[p].places, 1)
+            values[k][:, :, p] = found.alpha @ near.T + found.intercept[:, None]
 
-        in_parallel(solve, jobs)
+        self._sweep(weights, is_touched, score)
         return values
 
-    def _one(self, p: int, weights: Array) -> Swept:
-        """Its intercepts are NaN where the sweep gave up, or where the kernel's rounding may show."""
-        start, unit = self.start.swept[p].alpha if self.start else None, self.unit(weights)
-        # Under a small C the function is small beside the intercept, and must still be found.
-        accuracy = self.accuracy * np.clip(_SMALL_C * self.Cs * weights.max(), _ACCURACY * unit, unit)
-        swept = sweep(self.K, self.problems.each[p].spans, self.rows(p, weights), self.Cs, accuracy, start)
-        noise = self.noise * np.einsum("ij,ij->i", swept.alpha, swept.alpha) ** 0.5
-        swept.intercept[(swept.steps < 0) | (noise > _MOST_NOISE * self.accuracy * unit)] = np.nan
-        return swept
+    def _swept(self, weights: Array) -> list[list[Swept]]:
+        found, shape = dict[tuple[int, int], Swept](), (len(weights), len(self.units))
+        self._sweep(weights, np.ones(shape, bool), lambda k, p, own: found.update({(k, p): own}))
+        return [[found[k, p] for p in range(shape[1])] for k in range(shape[0])]
 
-    def _swept(self, weights: list[Array]) -> list[list[Swept]]:
-        found, problems = dict[tuple[int, int], Swept](), range(len(self.units))
-        jobs = [(k, p) for k in range(len(weights)) for p in problems]
-        in_parallel(lambda job: found.update({job: self._one(job[1], weights[job[0]])}), jobs)
-        return [[found[k, p] for p in problems] for k in range(len(weights))]
+    def _sweep(self, weights: Array, is_wanted: Array, keep: Callable[[int, int, Swept], None]) -> None:
+        """Sweep each problem p on each fold k for which it `is_wanted`, and `keep` the answer.
+
+        Its intercepts are NaN where the sweep gave up, or where the kernel's rounding may show.
+        """
+        units = np.array([[self.unit(own)] for own in weights])
+        # Under a small C the function is small beside the intercept, and must still be found.
+        sizes = np.clip(_SMALL_C * self.Cs * weights.max(1, keepdims=True), _ACCURACY * units, units)
+
+        def solve(job: tuple[int, Array]) -> None:
+            p, folds = job
+            rows, start = self.rows(p, weights[folds]), self.start.swept[p].alpha if self.start else None
+            swept = sweep(
+                self.K, self.problems.each[p].spans, rows, self.Cs, self.accuracy * sizes[folds], start
+            )
+            noise = self.noise * np.linalg.norm(swept.alpha, axis=-1)
+            swept.intercept[(swept.steps < 0) | (noise > _MOST_NOISE * self.accuracy * units[folds])] = np.nan
+            for k, *own in zip(folds.tolist(), *swept, strict=True):
+                keep(k, p, Swept(*own))
+
+        jobs = []
+        for p, problem in enumerate(self.problems.each):
+            folds, step = np.flatnonzero(is_wanted[:, p]), max(1, _IN_ONE_CALL // len(problem.places))
+            jobs += [(p, folds[first : first + step]) for first in range(0, len(folds), step)]
+        in_parallel(solve, jobs)
 
     def _at(self, rows: Array, swept: list[Swept]) -> Array:
         """The scores of some sorted rows."""
