@@ -6,6 +6,8 @@ strict: true
 validation:
   omitted_files: warn
   anchors: warn
+hooks:
+  - .mkdocs_hooks.py
 plugins:
   - search
   - mkdocstrings:

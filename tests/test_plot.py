@@ -140,18 +140,18 @@ def perceptron(data):
 def test_the_proof_shows_the_perceptron_between_its_bounds(seed):
     data = no.generate.separable(20, seed=seed)
     parts = drawn(no.plot.novikoff(no.Separation(data)))
-    k, lengths = parts["‖λ‖"].get_data()
+    k, lengths = parts["‖w‖"].get_data()
     assert lengths == pytest.approx(np.linalg.norm(perceptron(data), axis=1))
-    margin, radius = parts["k·d₀"].get_ydata()[0], parts["D√k"].get_ydata()[0]
+    margin, radius = parts["t·d₀"].get_ydata()[0], parts["D√t"].get_ydata()[0]
     assert np.all(k * margin <= lengths) and np.all(lengths <= radius * np.sqrt(k) + 1e-12)
     plt.close("all")
 
 
 def test_orthonormal_points_meet_the_bound_and_overlapping_ones_have_none():
     parts = drawn(no.plot.novikoff(no.Separation.of_points(np.eye(9))))
-    assert parts["‖λ‖"].get_xydata()[-1] == pytest.approx([9, 3]) and "D²/d₀² = 9" in parts
+    assert parts["‖w‖"].get_xydata()[-1] == pytest.approx([9, 3]) and "D²/d₀² = 9" in parts
     parts = drawn(no.plot.novikoff(no.Separation(no.Dataset(CORNERS, [0, 1, 1, 0])), most=12))
-    assert "k·d₀" not in parts and len(parts["‖λ‖"].get_xdata()) == 12
+    assert "t·d₀" not in parts and len(parts["‖w‖"].get_xdata()) == 12
 
 
 def test_the_animation_has_a_frame_for_each_correction(tmp_path):

@@ -75,7 +75,7 @@ class SeparationSolution(DecisionSolution):
     """A solved separation. Its `objective` is γ, and its `multipliers` are the mixture p of the points.
 
     Attributes:
-        direction: The unit vector λ, with any intercept first. With a kernel, its expansion's coefficients.
+        direction: The unit vector u, with any intercept first. With a kernel, its expansion's coefficients.
         radius: D, the length of the longest lifted point.
 
     Examples:
@@ -100,7 +100,7 @@ class SeparationSolution(DecisionSolution):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Separation(RoundingModel[SeparationSolution]):
-    """minimise γ subject to ‖λ‖ = 1 and vⱼ·λ ≥ −γ, for the lifted points vⱼ = gⱼ(1, xⱼ).
+    """minimise γ subject to ‖u‖ = 1 and vⱼ·u ≥ −γ, for the lifted points vⱼ = gⱼ(1, xⱼ).
 
     The classes are separable exactly when the optimum γ* is negative, and −γ* is then their margin. The
     intercept is inside the norm, so γ* depends on the data's centre and scale. Rows of weight zero are left
@@ -158,7 +158,7 @@ class Separation(RoundingModel[SeparationSolution]):
         return self.data.signs[live, None] * dense(rows[live])
 
     def direction(self, candidate: Candidate) -> Array | None:
-        """A candidate's λ = (intercept, coef); with a kernel, its expansion's coefficients."""
+        """A candidate's plane, (intercept, coef); with a kernel, its expansion's coefficients."""
         size = self.lifted.space.size
         if self.kernel or not self.intercept or candidate.coef is None:
             coef, given = vector(candidate.coef, size, "coef"), candidate.intercept
@@ -201,7 +201,7 @@ class Separation(RoundingModel[SeparationSolution]):
         return replace(lower, repaired=float(np.abs(p - mixture).max() / np.abs(mixture).max())), upper
 
     def _upper(self, direction: Array, precise: bool) -> Witness[Candidate]:
-        """Any unit λ has γ = −min vⱼ·λ."""
+        """Any unit u has γ = −min vⱼ·u."""
         image, live = self.lifted.space.image(direction / np.abs(direction).max(), precise), self.data.live
         margins, slack = self.data.signs * image.scores.value, 1 + roundoff(len(direction) + 4)
         shortest, longest = np.sqrt(image.square if self.kernel else [image.coef @ image.coef] * 2)
@@ -237,7 +237,7 @@ class Separation(RoundingModel[SeparationSolution]):
     def _depth(self, p: Array) -> float:
         """How deep in the hull the origin must be, if it is the mean of the points under p.
 
-        Then s = v·λ has mean 0 and lies in [−γ, max s], so its variance is at most γ·max s. In the metric of
+        Then s = v·u has mean 0 and lies in [−γ, max s], so its variance is at most γ·max s. In the metric of
         M = Σ pvvᵀ, that gives γ ≥ √(least eigenvalue of M) / max ‖v‖.
         """
         size = self.lifted.space.size
@@ -265,11 +265,11 @@ class Separation(RoundingModel[SeparationSolution]):
         return SeparationSolution(**outcome, **fields, direction=direction, radius=self.radius)
 
     def formulate(self) -> Form[Candidate]:
-        """The convex relaxation ‖λ‖ ≤ 1, which is exact for separable points."""
+        """The convex relaxation ‖u‖ ≤ 1, which is exact for separable points."""
         import cvxpy as cp
 
         rows, live = self.lifted.space.rows, self.data.live
-        direction, gamma = cp.Variable(rows.shape[1], name="lambda"), cp.Variable(name="gamma")
+        direction, gamma = cp.Variable(rows.shape[1], name="u"), cp.Variable(name="gamma")
         margins = cp.multiply(self.data.signs[live], rows[live] @ direction) >= -gamma
 
         def read() -> Candidate:
@@ -290,20 +290,20 @@ class Separation(RoundingModel[SeparationSolution]):
             points = "vⱼ·vₖ = gⱼgₖ" + ("(K(xⱼ, xₖ) + 1)" if self.intercept else "K(xⱼ, xₖ)")
         notes = [signs_note(self.data) if self.data.signs.min() < 0 else "every gⱼ is 1"]
         notes += [f"K(x, y) = {self.kernel}"] if self.kernel else []
-        lines = [("minimise", "γ"), ("subject to", "vⱼ·λ ≥ −γ"), ("", "‖λ‖ = 1"), ("with", points)]
+        lines = [("minimise", "γ"), ("subject to", "vⱼ·u ≥ −γ"), ("", "‖u‖ = 1"), ("with", points)]
         return Statement("Min-γ separation: {} rows, {} features".format(*self.data.X.shape), lines, notes)
 
     def lagrangian(self) -> Statement:
         """The Lagrangian, as mathematics."""
-        return Statement("Lagrangian", [("L =", "γ − Σⱼ pⱼ(vⱼ·λ + γ) + ½ ν(‖λ‖² − 1)"), ("for", "pⱼ ≥ 0")])
+        return Statement("Lagrangian", [("L =", "γ − Σⱼ pⱼ(vⱼ·u + γ) + ½ ν(‖u‖² − 1)"), ("for", "pⱼ ≥ 0")])
 
     def kkt(self) -> Statement:
         """The optimality conditions, as mathematics."""
         lines = [
-            ("stationarity", "Σⱼ pⱼvⱼ = −γλ,  Σⱼ pⱼ = 1"),
-            ("primal feasibility", "vⱼ·λ ≥ −γ,  ‖λ‖ = 1"),
+            ("stationarity", "Σⱼ pⱼvⱼ = −γu,  Σⱼ pⱼ = 1"),
+            ("primal feasibility", "vⱼ·u ≥ −γ,  ‖u‖ = 1"),
             ("dual feasibility", "pⱼ ≥ 0"),
-            ("complementarity", "pⱼ(vⱼ·λ + γ) = 0"),
+            ("complementarity", "pⱼ(vⱼ·u + γ) = 0"),
         ]
         return Statement("KKT conditions", lines, ["they prove an optimum only where γ < 0"])
 

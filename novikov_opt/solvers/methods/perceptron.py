@@ -41,7 +41,7 @@ class _Progress:
 
 @dataclass(frozen=True)
 class Perceptron(Solver):
-    """Start at λ = 0, and wherever v·λ ≤ 0 add v to it, until a pass makes no correction.
+    """Start at w = 0, and wherever v·w ≤ 0 add v to it, until a pass makes no correction.
 
     It seeks any separating plane and not the best, so separating is its success. The solution's `details`
     hold `separated`, `corrections`, `errors`, `exhausted` and `passes`. To resume, give the solution as `start`
@@ -143,7 +143,7 @@ class Perceptron(Solver):
         margins = training.margins(plane) if self.answer in ("best", "pocket") else None
         if margins is None or not margins.any():
             return
-        gamma = -margins[rows].min() / np.sqrt(abs(run.counts @ margins) or 1.0)  # ‖λ‖² = Σ counts·margins
+        gamma = -margins[rows].min() / np.sqrt(abs(run.counts @ margins) or 1.0)  # ‖w‖² = Σ counts·margins
         score = (float(np.sum(margins[rows] <= 0)), gamma) if self.answer == "pocket" else (gamma,)
         if score <= run.score:
             run.best, run.score = plane.copy(), score
@@ -164,7 +164,7 @@ def _report(
     settled: bool = False,
 ) -> Candidate:
     live, margins = model.data.weights > 0, training.margins(plane)
-    if not margins.any():  # λ = 0 is no candidate
+    if not margins.any():  # w = 0 is no candidate
         plane = training.before_last()
         margins = training.margins(plane)
     errors = int(np.count_nonzero(margins[live] <= 0))

@@ -28,9 +28,9 @@ _SEARCH_SECONDS = 10  # where the classes overlap, the exact γ can take a long 
 
 
 def hull(model: Separation, solution: SeparationSolution | None = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the lifted points vⱼ, their hull, the origin, and the plane v·λ = −γ that touches the hull.
+    """Draw the lifted points vⱼ, their hull, the origin, and the plane v·u = −γ that touches the hull.
 
-    Points of more than two coordinates are projected on λ and on the widest direction across it. That keeps
+    Points of more than two coordinates are projected on u and on the widest direction across it. That keeps
     the distance |γ| from the origin to the plane, and the side of the hull that the origin is on.
 
     Args:
@@ -54,7 +54,7 @@ def hull(model: Separation, solution: SeparationSolution | None = None, *, ax: A
         direction, names = solution.direction, ("first coordinate of v", "second coordinate of v")
     else:
         V = _side_view(V, solution.margins[live])
-        direction, names = np.array([1.0, 0.0]), ("v·λ", "v across λ")
+        direction, names = np.array([1.0, 0.0]), ("v·u", "v across u")
     ax, gamma = style.axes(ax), solution.objective
     for k, label in enumerate(model.data.classes):
         if (own := model.data.y[live] == label).any():
@@ -65,7 +65,7 @@ def hull(model: Separation, solution: SeparationSolution | None = None, *, ax: A
     corners = ConvexHull(np.tile(V, (3, 1)), qhull_options="QJ").vertices % len(V)  # also for a flat hull
     ax.fill(*V[corners].T, facecolor="#00000014", edgecolor=style.GREY, label="hull")
     foot, along = -gamma * direction, np.array([-direction[1], direction[0]])
-    ax.axline(foot, foot + model.radius * along, color=style.BLACK, lw=1, ls="--", label="v·λ = −γ")
+    ax.axline(foot, foot + model.radius * along, color=style.BLACK, lw=1, ls="--", label="v·u = −γ")
     ax.plot([0, foot[0]], [0, foot[1]], color=style.RED, lw=2.5, label=style.number("γ = ", gamma), zorder=4)
     ax.scatter(0, 0, 90, style.BLACK, marker="+", label="origin", zorder=5)
     ax.set(xlabel=names[0], ylabel=names[1])
@@ -84,7 +84,7 @@ class _Correction(NamedTuple):
     row: int
     decision: Decision
     margins: Array
-    length: float  # ‖λ‖
+    length: float  # ‖w‖
 
 
 def _checked(model: object) -> Separation:
@@ -104,7 +104,7 @@ def _corrections(model: Separation, solver: str | Solver, most: int) -> Iterator
             count, plane = run.state.corrections, run.state.plane
             rule = model.decision(Candidate(coef=plane[:-1], intercept=plane[-1]))
             margins = model.data.signs * rule.decision_function(model.data.X)
-            # λ is the sum of the points corrected on, so ‖λ‖² = Σ counts·margins, in any kernel's space.
+            # w is the sum of the points corrected on, so ‖w‖² = Σ counts·margins, in any kernel's space.
             yield _Correction(run.state.last, rule, margins, abs(run.counts @ margins) ** 0.5)
         if count >= most:
             return
@@ -113,7 +113,7 @@ def _corrections(model: Separation, solver: str | Solver, most: int) -> Iterator
 def novikoff(
     model: Separation, solver: str | Solver = "novikoff", *, most: int = 2000, ax: Axes | None = None
 ) -> Axes:
-    """Draw Novikoff's proof: after k corrections k·d₀ ≤ ‖λ‖ ≤ D√k, and the two meet at k = D²/d₀².
+    """Draw Novikoff's proof: after t corrections t·d₀ ≤ ‖w‖ ≤ D√t, and the two meet at t = D²/d₀².
 
     Args:
         model: A separation. If it has no margin d₀, only the upper curve is drawn.
@@ -131,19 +131,19 @@ def novikoff(
     bound, radius = novikoff_bound(model), model.radius
     margin = radius / bound**0.5
     bound = bound if margin else len(lengths)
-    ax, k = style.axes(ax), np.geomspace(1, max(bound, 1), 200)
-    ax.plot(k, radius * np.sqrt(k), color=style.ORANGE, ls="--", label="D√k")
+    ax, t = style.axes(ax), np.geomspace(1, max(bound, 1), 200)
+    ax.plot(t, radius * np.sqrt(t), color=style.ORANGE, ls="--", label="D√t")
     steps = np.arange(1, len(lengths) + 1)
-    ax.plot(steps, lengths, color=style.BLUE, marker="o", ms=3, lw=1, label="‖λ‖", zorder=3)
+    ax.plot(steps, lengths, color=style.BLUE, marker="o", ms=3, lw=1, label="‖w‖", zorder=3)
     if margin:
-        ax.plot(k, margin * k, color=style.GREEN, ls="-.", label="k·d₀")
-        ax.fill_between(k, margin * k, radius * np.sqrt(k), color=style.GREY, alpha=0.08, lw=0)
+        ax.plot(t, margin * t, color=style.GREEN, ls="-.", label="t·d₀")
+        ax.fill_between(t, margin * t, radius * np.sqrt(t), color=style.GREY, alpha=0.08, lw=0)
         ax.scatter(bound, margin * bound, 70, style.BLACK, marker="x", label=style.number("D²/d₀² = ", bound))
     if bound > 10 * len(lengths):  # or the run would be a speck in the corner
         ax.set(xscale="log", yscale="log")
     else:
         ax.locator_params("x", integer=True)
-    ax.set(xlabel="corrections k", ylabel="length")
+    ax.set(xlabel="corrections t", ylabel="length")
     style.legend(ax)
     return ax
 
