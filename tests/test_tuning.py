@@ -1,6 +1,6 @@
 """Searches that share their work, against the slow way: separate fits in `GridSearchCV`."""
 
-import os
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -349,7 +349,7 @@ def test_many_pairs_get_the_answers_of_their_own_models_however_they_are_batched
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_pairs_with_few_support_vectors_need_no_whole_matrix(layout):
     X, y, weights = clusters(0, 1.0, count=10, rows=6000)
-    fitted = SVMClassifier(C=10, gamma=0.05, cache_size=100 * os.cpu_count()).fit(layout(X), y, weights)
+    fitted = SVMClassifier(C=10, gamma=0.05, cache_size=200).fit(layout(X), y, weights)
     assert {solution.routes for solution in fitted.solutions_} == {("batch",)}
     peer = SVC(C=10, gamma=0.05, tol=1e-7).fit(X, y, weights)
     assert fitted.intercept_ == pytest.approx(peer.intercept_, abs=1e-4)
@@ -397,3 +397,31 @@ def test_a_linear_sweep_starts_where_no_row_has_curvature():
     for C, coef in zip(Cs, swept.alpha, strict=True):
         exact = no.solve(no.SVM(no.Dataset(X, y, weights), C, loss=loss), "clarabel", tol=1e-9)
         assert coef == pytest.approx(exact.coef, abs=1e-4)
+
+
+@pytest.mark.parametrize(("count", "solver"), [(2, "auto"), (3, "auto"), (6, "auto"), (3, "smo")])
+def test_a_kernel_that_is_symmetric_only_to_float32_is_certified_as_it_was_given(count, solver):
+    X, y, _ = clusters(0, 2.5 if count < 6 else 1.5, count, rows=900)
+    X, C = X.astype(np.float32), 1000
+    K = np.exp(np.float32(-0.02) * (((X**2).sum(1)[:, None] - 2 * X @ X.T) + (X**2).sum(1)))
+    assert not np.array_equal(K, K.T)
+    fitted = SVMClassifier(kernel="precomputed", C=C, solver=solver).fit(K, y)
+    for pair, solution in zip(combinations(range(count), 2), fitted.solutions_, strict=True):
+        rows = np.flatnonzero(np.isin(y, pair))
+        scores, signs = (
+            K[np.ix_(rows, rows)].astype(float) @ solution.coef,
+            np.where(y[rows] == pair[1], 1, -1),
+        )
+        objective = (
+            solution.coef @ scores / 2 + C * np.maximum(0, 1 - signs * (scores + solution.intercept)).sum()
+        )
+        assert solution.status == "optimal" and objective <= solution.certificate.upper
+
+
+def test_a_pair_that_needs_too_many_rows_is_left_to_an_ordinary_solve():
+    X, y, _ = clusters(0, 0.3, count=5, rows=500)
+    rng = np.random.default_rng(0)
+    X, y = np.vstack([X, 20 + rng.normal(size=(2000, 5))]), np.append(y, rng.integers(0, 2, 2000))
+    first, *others = SVMClassifier(gamma=0.05).fit(X, y).solutions_
+    assert first.status == "optimal" and first.routes != ("batch",)
+    assert {solution.routes for solution in others} == {("batch",)}

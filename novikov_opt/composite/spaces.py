@@ -152,6 +152,8 @@ class KernelSpace:
     def _scores(self, coef: Array) -> Rounded:
         """Kβ."""
         support, everything = np.flatnonzero(coef), np.arange(self.size)
+        if not self.kernel.is_symmetric:
+            return Rounded(product_with(self.double, everything, support, coef[support]), self._error(coef))
         others, scores = everything[coef == 0], np.empty(self.size)
         scores[support] = symmetric_product(self.double, support, coef[support])
         scores[others] = product_with(self.double, others, support, coef[support])

@@ -14,12 +14,13 @@ from novikov_opt.numerics.arrays import Array
 from novikov_opt.numerics.compiled import compiled
 
 _FIRST = 64  # rows, spread evenly
+MOST_TAKEN = 1500  # rows, past which it gives up
 _ENTRANTS = 32  # the most rows that a round takes in, or as many as there are support vectors
 _ROUGH = 0.05  # the accuracy, in margins, of a round after which many rows may yet enter
 
 
 class Chunked(NamedTuple):
-    """The answer, the score Kα of every row, and the share of the rows that were taken."""
+    """The last answer, the score Kα of every row, and the share of the rows taken, which is 1 if too many were."""
 
     swept: Swept
     scores: Array
@@ -27,7 +28,10 @@ class Chunked(NamedTuple):
 
 
 def by_chunks(block: Blocks, places: Array, rows: Rows, C: float, accuracy: float) -> Chunked:
-    """Solve a program with no tube at one C, as `sweep` does. Its rows have these `places` in the kernel."""
+    """Solve a program with no tube at one C, as `sweep` does. Its rows have these `places` in the kernel.
+
+    Line j of a `block` is what αⱼ adds to the scores.
+    """
     count, size, steps = len(places), 0, np.zeros(1, np.int64)
     alpha, scores, shortfall = np.zeros((3, count))
     program, taken = np.array(rows), np.empty(count, np.int64)
@@ -36,14 +40,17 @@ def by_chunks(block: Blocks, places: Array, rows: Rows, C: float, accuracy: floa
     while True:
         before, size = size, size + len(new)
         if size > len(strip):
-            held, strip = strip, np.empty((min(count, 2 * size), count))
+            held, strip = strip, np.empty((min(count, MOST_TAKEN), count))
             strip[:before] = held[:before]
         if len(new):
             taken[before:size], strip[before:size] = new, block(places[new], places)
         intercept = _round(strip, taken[:size], program, C, goal, alpha, scores, shortfall, steps)
         new, room = np.flatnonzero(shortfall), max(_ENTRANTS, int(np.count_nonzero(alpha)))
-        if steps[0] < 0 or (goal == accuracy and not len(new)):
-            return Chunked(Swept(alpha[None], np.array([intercept]), steps), scores, size / count)
+        is_full = size + min(len(new), room) > MOST_TAKEN
+        if is_full or steps[0] < 0 or (goal == accuracy and not len(new)):
+            return Chunked(
+                Swept(alpha[None], np.array([intercept]), steps), scores, 1.0 if is_full else size / count
+            )
         goal = max(_ROUGH, accuracy) if len(new) > room / 2 else accuracy
         if len(new) > room:
             new = new[np.argpartition(-shortfall[new], room)[:room]]
@@ -61,8 +68,12 @@ def _round(
     shortfall: Array,
     steps: Array,
 ) -> float:
-    """Solve on the rows taken. Give the intercept, and set by how much each other row fails its condition."""
+    """Solve on the rows taken, and give the intercept. The `program` has the four parts of `Rows` as its lines.
+
+    It updates `alpha` and the `scores`, sets by how much each row not taken fails its condition, and adds to `steps`.
+    """
     size, count = len(taken), len(alpha)
+    target, unit_low, unit_high, unit_curvature = program[0], program[1], program[2], program[3]
     slots, columns, moved = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty((1, size))
     for i in range(size):
         slots[i], columns[i], moved[0, i] = i, taken[i], alpha[taken[i]]
@@ -77,8 +88,8 @@ def _round(
     add_rows(scores, strip, spans, slots, moved[0])
     gradient, low, high = np.empty(count), np.empty(count), np.empty(count)
     for k in range(count):
-        low[k], high[k] = C * program[1, k], C * program[2, k]
-        gradient[k] = program[0, k] - scores[k] - program[3, k] / C * alpha[k]
+        low[k], high[k] = C * unit_low[k], C * unit_high[k]
+        gradient[k] = target[k] - scores[k] - unit_curvature[k] / C * alpha[k]
     intercept = intercept_of(gradient, alpha, low, high)
     for k in range(count):
         slope = gradient[k] - intercept

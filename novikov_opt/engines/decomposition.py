@@ -65,6 +65,9 @@ class Decomposition:
     gradient: Array
     budget: float  # bytes for cached rows
     has_margin: bool  # whether the targets set the scale of the scores
+    is_symmetric: (
+        bool  # if not quite, steps are taken on the symmetric part, and a fresh gradient corrects them
+    )
     allowed: float = np.inf  # steps on pairs that may yet be taken
     steps: int = 0
     computed: float = 0.0  # kernel values
@@ -210,7 +213,7 @@ class Decomposition:
 
     def _part(self, rows: Array, K: Array) -> Program[Gram]:
         """The program of these rows, but for what the others add to their scores."""
-        others = self.alpha.copy()
+        K, others = K if self.is_symmetric else (K + K.T) / 2, self.alpha.copy()
         others[rows] = 0
         total = self.total - np.bincount(self.group, others)[: len(self.total)]
         return self.program.on(Gram(K, total, group=self.group[rows]), rows)

@@ -62,7 +62,15 @@ def decomposition(
             program, _cold(reduction, program, index, first) if alpha is None else alpha
         )
         state = Decomposition(
-            program, index, *reduction.groups, alpha, alpha.copy(), budget, has_margin, request.allowed
+            program,
+            index,
+            *reduction.groups,
+            alpha,
+            alpha.copy(),
+            budget,
+            has_margin,
+            space.kernel.is_symmetric,
+            request.allowed,
         )
         try:
             yield from crawling(state.refresh(rows, first.block))

@@ -152,17 +152,21 @@ class Estimator(BaseEstimator):
         return self.solver == "auto" and self.time_limit is None and self._limits()["max_iter"] == np.inf
 
     def _family_of(self, data: Dataset, scheme: Scheme, build: Callable[..., Convex], loss: Loss) -> Family:
-        """Its models at any C, for a search. A loss that does not suit is left for the model to refuse."""
-        is_open = self._is_unlimited() and self.fit_intercept
-        is_open = is_open and self._penalty() == Ridge() and self.constraints is None
-        swept = None
-        if (
-            is_open
-            and isinstance(loss, PiecewiseLoss)
-            and isinstance(loss, ResidualLoss) == (scheme == "regression")
-        ):
-            (swept := loss).require_consistent()
-        return Family(data, scheme, build, swept, self._solver())
+        """Its models at any C, for a search."""
+        return Family(data, scheme, build, self._swept_loss(loss, scheme == "regression"), self._solver())
+
+    def _swept_loss(self, loss: Loss, is_regression: bool = False) -> PiecewiseLoss | None:
+        """The loss, if sweeps may solve the models: they have only it, a ridge and an intercept, and no limits.
+
+        A loss that does not suit is left for the model to refuse.
+        """
+        is_plain = self.fit_intercept and self._penalty() == Ridge() and self.constraints is None
+        if not (self._is_unlimited() and is_plain and isinstance(loss, PiecewiseLoss)):
+            return None
+        if isinstance(loss, ResidualLoss) != is_regression:
+            return None
+        loss.require_consistent()
+        return loss
 
     def _solve_all(
         self,

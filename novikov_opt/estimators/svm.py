@@ -137,12 +137,10 @@ class SVMClassifier(SupportVectorClassifier):
         return [found[k].values[0] for k in range(len(folds))]
 
     def _batch(self, data: Dataset) -> Sequence[SVMSolution | None]:
-        is_soft, is_fresh = (
-            positive(self.C, "C", infinite=True) < np.inf,
-            not (self.warm_start or self.n_jobs),
-        )
+        is_soft = positive(self.C, "C", infinite=True) < np.inf
+        is_fresh = not (self.warm_start or self.n_jobs)
         is_apt = is_worth_batching(data) and 0 < positive(self.tol, "tol") < 1
-        if not (is_soft and is_fresh and is_apt and (loss := self._family(data).loss)):
+        if not (is_soft and is_fresh and is_apt and (loss := self._swept_loss(self._loss()))):
             return []
         budget, is_pairwise = 1e6 * self.cache_size, self._is_pairwise(self.classes_)
         if is_pairwise and self.kernel_ and loss == Hinge():

@@ -23,6 +23,7 @@ from novikov_opt.numerics.factor import require_semidefinite, rounding_of
 from novikov_opt.numerics.rounding import roundoff
 
 WHOLE_SPECTRUM = 3000  # rows up to which a user's kernel is tested whole
+_DERIVED = {"is_semidefinite", "is_symmetric", "suited", "diagonal", "bounded", "features", "basis"}
 
 
 class Bounded(NamedTuple):
@@ -51,15 +52,14 @@ class Kernel(ABC):
 
     precomputed = False
     is_semidefinite = False  # whether that is known; any other kernel is tested on the data
+    is_symmetric = False  # whether it is so within its error; a user's may be so only to its own rounding
 
     def __init_subclass__(cls) -> None:
         """A subclass that changes a kernel's values inherits nothing that was derived from the old ones."""
         if "blocks" in vars(cls) and any(
             "blocks" in vars(base) for base in cls.__mro__[1:] if base is not Kernel
         ):
-            for name in {"is_semidefinite", "suited", "diagonal", "bounded", "features", "basis"} - set(
-                vars(cls)
-            ):
+            for name in _DERIVED - set(vars(cls)):
                 setattr(cls, name, vars(Kernel)[name])
 
     @abstractmethod
@@ -157,6 +157,10 @@ class _Combination(Kernel):
     def precomputed(self) -> bool:  # type: ignore[override]
         return self.parts[0].precomputed
 
+    @property
+    def is_symmetric(self) -> bool:  # type: ignore[override]
+        return all(part.is_symmetric for part in self.parts)
+
     def fitted(self, data: Dataset) -> Kernel:
         return replace(self, parts=tuple(part.fitted(data) for part in self.parts))
 
@@ -210,6 +214,10 @@ class Wrapper(Kernel):
     @property
     def precomputed(self) -> bool:  # type: ignore[override]
         return self.kernel.precomputed
+
+    @property
+    def is_symmetric(self) -> bool:  # type: ignore[override]
+        return self.kernel.is_symmetric
 
 
 @dataclass(frozen=True)

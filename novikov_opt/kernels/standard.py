@@ -65,7 +65,7 @@ class Linear(Kernel):
         [[11.0]]
     """
 
-    is_semidefinite = True
+    is_semidefinite = is_symmetric = True
 
     def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:
         return inner_products(A, B, dtype)
@@ -100,7 +100,7 @@ class Polynomial(Kernel):
     degree: int = 3
     gamma: Width = "scale"
     coef0: float = 1.0
-    is_semidefinite = True
+    is_semidefinite = is_symmetric = True
 
     def fitted(self, data: Dataset) -> Kernel:
         if positive(self.degree, "the polynomial kernel's degree", zero=True) % 1:
@@ -168,7 +168,7 @@ class CentredPolynomial(Kernel):
 
     kernel: Polynomial
     centre: Array
-    is_semidefinite = True
+    is_semidefinite = is_symmetric = True
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, CentredPolynomial):
@@ -221,7 +221,7 @@ class CentredPolynomial(Kernel):
 class _Radial(Kernel):
     """A function of the distance between two rows, which is 1 at distance 0."""
 
-    is_semidefinite = True
+    is_semidefinite = is_symmetric = True
 
     @abstractmethod
     def _radial(self, A: Matrix, B: Matrix, dtype: DTypeLike, precise: bool = False) -> Radial: ...

@@ -1,6 +1,5 @@
 """Related SVMs, solved without the overhead of a model each, and certified together."""
 
-import os
 from statistics import fmean
 from time import perf_counter
 from typing import TypeAlias
@@ -10,10 +9,10 @@ import numpy as np
 from novikov_opt.composite.form import Rows
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.decisions.expansion import Expansion
-from novikov_opt.engines.chunking import Chunked, by_chunks
+from novikov_opt.engines.chunking import MOST_TAKEN, Chunked, by_chunks
 from novikov_opt.engines.sweep import MOSTLY_BOUND, Swept, sweep
 from novikov_opt.kernels.algebra import Bounded, Kernel
-from novikov_opt.kernels.blocks import matrix_of
+from novikov_opt.kernels.blocks import Blocks, matrix_of
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.solution import Seconds, Step
 from novikov_opt.models.svm import SVMSolution
@@ -31,11 +30,13 @@ _MOST_SCORES = 2e7  # rows times pairs
 _FEWEST_CHUNKED = 10  # pairs: with fewer, the whole matrix costs little more than their chunks
 _MOST_CHUNKED = 5000  # rows of a pair
 _TRIED = 2  # pairs that show whether chunking pays
-_MOST_TAKEN = 0.45  # the share of a pair's rows up to which it does
+_MOST_SHARE = 0.45  # of a pair's rows that are taken, up to which it does
+_ROWS_AT_ONCE = 2e5  # of the pairs that are chunked and then certified together
 _FINEST = 1e-11  # of a gradient in float64
 _SHARE_OF_TOL = 0.2  # the accuracy of the gradient that most often gives the gap
 
 _Found: TypeAlias = dict[int, tuple[Swept, Array]]  # for some pairs: the answer, and the scores of their rows
+_Solved: TypeAlias = dict[int, SVMSolution | None]
 
 
 def is_worth_batching(data: Dataset) -> bool:
@@ -53,16 +54,17 @@ class Batched:
     def __init__(
         self, data: Dataset, kernel: Kernel, tol: float, budget: float = np.inf, most: int = _MOST_HELD
     ) -> None:
-        self.data, self.kernel, self.tol, self.budget = data, kernel, tol, budget
+        self.data, self.kernel, self.tol = data, kernel, tol
         self.pairs = len(data.classes) * (len(data.classes) - 1) // 2
-        is_apt = is_worth_batching(data)
+        is_apt, largest = is_worth_batching(data), int(np.sort(np.bincount(data.codes))[-2:].sum())
         self.may_hold = (
             is_apt and len(data) <= min(most, (budget / 8) ** 0.5) and len(data) * self.pairs <= _MOST_SCORES
         )
-        largest = int(np.sort(np.bincount(data.codes))[-2:].sum())
-        # A pair that takes all its rows holds their matrix three times over.
-        has_room = largest <= _MOST_CHUNKED and 24 * largest**2 * (os.cpu_count() or 1) <= budget
-        self.may_chunk = is_apt and self.pairs >= _FEWEST_CHUNKED and has_room
+        # A pair holds the strip of the rows that it takes, and up to two matrices that are no larger.
+        self.at_once = int(min(budget / (24 * largest * min(largest, MOST_TAKEN)), _ROWS_AT_ONCE / largest))
+        self.may_chunk = (
+            is_apt and self.pairs >= _FEWEST_CHUNKED and largest <= _MOST_CHUNKED and self.at_once >= _TRIED
+        )
         self.last = dict[int, tuple[float, Array]]()
 
     @cached_property
@@ -79,18 +81,34 @@ class Batched:
         return float(np.abs(self.kernel.diagonal(self.data.X)).max())
 
     @cached_property
+    def columns(self) -> Blocks:
+        """Line j is K(·, xⱼ). The scores must be those of a prediction, even if K is not quite symmetric."""
+        block = self.bounded.blocks
+        return block if self.kernel.is_symmetric else lambda i, j: block(j, i).T
+
+    @cached_property
     def K(self) -> Array:
-        return matrix_of(self.bounded.blocks, self.problems.order)
+        order = self.problems.order
+        return matrix_of(self.columns, order, None if self.kernel.is_symmetric else order)
 
     def solutions(self, C: float) -> list[SVMSolution | None]:
         """Each pair's solution, on its rows in the data's order, or None where it is left to an ordinary solve."""
-        began, found = perf_counter(), _Found()
-        if self.may_chunk:
-            found = self._chunked(float(C))
-        if self.may_hold and len(found) < self.pairs:
-            found = self._swept(float(C))
-        solutions = self._certified(C, found, perf_counter() - began) if found else {}
-        return [solutions.get(p) for p in range(self.pairs)]
+        found = self._solutions(float(C))
+        return [found.get(p) for p in range(self.pairs)]
+
+    def _solutions(self, C: float) -> _Solved:
+        if not self.may_chunk:
+            return self._swept(C)
+        # Neighbouring classes are often the most alike, so the pairs tried are not the first.
+        found, shares = self._chunked(C, [k * self.pairs // (_TRIED + 1) for k in range(1, _TRIED + 1)])
+        if not any(found.values()) and max(shares) < 1:  # the kernel is too ill-conditioned for any batch
+            return {}
+        if fmean(shares) > _MOST_SHARE:
+            return self._swept(C) or found
+        rest = [p for p in range(self.pairs) if p not in found]
+        for first in range(0, len(rest), self.at_once):
+            found |= self._chunked(C, rest[first : first + self.at_once])[0]
+        return found
 
     def _rows(self, p: int) -> Rows:
         _, places, signs = self.problems.each[p]
@@ -101,22 +119,29 @@ class Batched:
             _SHARE_OF_TOL * self.tol / max(1.0, C * float(self.data.weights.max()) * self.reach), _FINEST
         )
 
-    def _chunked(self, C: float) -> _Found:
-        """All the pairs, or only the first few tried if those took many rows or were given up."""
-        (order, each), block = (self.problems.order, self.problems.each), self.bounded.blocks
-        accuracy, chunked = self._accuracy(C), dict[int, Chunked]()
+    def _chunked(self, C: float, pairs: list[int]) -> tuple[_Solved, list[float]]:
+        """These pairs' solutions, and the share of its rows that each took."""
+        order, each, columns = self.problems.order, self.problems.each, self.columns
+        began, accuracy, chunked = perf_counter(), self._accuracy(C), dict[int, Chunked]()
 
         def solve(p: int) -> None:
-            chunked[p] = by_chunks(block, order[each[p].places], self._rows(p), C, accuracy)
+            chunked[p] = by_chunks(columns, order[each[p].places], self._rows(p), C, accuracy)
 
-        # Neighbouring classes are often the most alike, so the pairs tried are not the first.
-        in_parallel(solve, [k * self.pairs // (_TRIED + 1) for k in range(1, _TRIED + 1)])
-        if fmean(own.share if own.swept.steps[0] >= 0 else 1.0 for own in chunked.values()) <= _MOST_TAKEN:
-            in_parallel(solve, [p for p in range(self.pairs) if p not in chunked])
-        return {p: (own.swept, own.scores) for p, own in sorted(chunked.items())}
+        in_parallel(solve, pairs)
+        found = {p: (chunked[p].swept, chunked[p].scores) for p in pairs}
+        return self._certified(C, found, perf_counter() - began), [chunked[p].share for p in pairs]
 
-    def _swept(self, C: float) -> _Found:
-        K, each, accuracy, swept = self.K, self.problems.each, self._accuracy(C), dict[int, Swept]()
+    def _swept(self, C: float) -> _Solved:
+        """All the pairs on the whole matrix, or none if that may not be held."""
+        if not self.may_hold:
+            return {}
+        began, K, each, accuracy, swept = (
+            perf_counter(),
+            self.K,
+            self.problems.each,
+            self._accuracy(C),
+            dict[int, Swept](),
+        )
 
         def solve(p: int) -> None:
             rows = self._rows(p)
@@ -126,10 +151,11 @@ class Batched:
             self.last[p] = C, swept[p].alpha
 
         in_parallel(solve, range(self.pairs))
-        scores = self.problems.scores(K, [swept[p].alpha for p in range(self.pairs)])[0]
-        return {p: (swept[p], scores[each[p].places, p]) for p in range(self.pairs)}
+        scores = self.problems.scores(K.T, [swept[p].alpha for p in range(self.pairs)])[0]
+        found = {p: (swept[p], scores[each[p].places, p]) for p in range(self.pairs)}
+        return self._certified(C, found, perf_counter() - began)
 
-    def _certified(self, C: float, found: _Found, solving: float) -> dict[int, SVMSolution | None]:
+    def _certified(self, C: float, found: _Found, solving: float) -> _Solved:
         began, each, error = perf_counter(), self.problems.each, float(self.bounded.error.max())
         places, signs = (np.concatenate(part) for part in zip(*(each[p][1:] for p in found), strict=True))
         swept, scores = zip(*found.values(), strict=True)

@@ -19,6 +19,7 @@ class SharedKernel(Kernel):
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self.kernel, self.X, self._prepared = kernel, X, dict[DTypeLike, Blocks]()
+        self.is_symmetric = kernel.is_symmetric
         self._diagonal, self._bounded = kernel.diagonal(X), dict[bool, Bounded]()
 
     def __reduce__(self) -> tuple[type["SharedKernel"], tuple[Kernel, Matrix]]:

@@ -54,7 +54,7 @@ class _Sweeper:
         (target, low, high, curvature), own = self.units[p], weights.take(self.problems.each[p].places, -1)
         own = own if own.shape[-1] == len(target) else np.tile(own, 2)
         if not curvature[0]:  # then the box is finite
-            return Rows(target, low * own, high * own, 0 * own)
+            return Rows(target, low * own, high * own, np.zeros_like(own))
         is_live, own = own > 0, np.where(own > 0, own, 1.0)
         return Rows(
             target, np.where(is_live, low * own, 0.0), np.where(is_live, high * own, 0.0), curvature / own
