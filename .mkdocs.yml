@@ -6,8 +6,6 @@ strict: true
 validation:
   omitted_files: warn
   anchors: warn
-hooks:
-  - .mkdocs_hooks.py
 plugins:
   - search
   - mkdocstrings:

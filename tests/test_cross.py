@@ -163,16 +163,14 @@ def test_a_regression_takes_groups(loss):
 
 
 @pytest.mark.parametrize("to_layout", [np.asarray, sparse.csr_array])
-def test_a_working_set_finds_liblinears_coefficients_and_their_exact_zeros(to_layout):
+def test_a_working_set_finds_scikit_learns_coefficients_and_their_exact_zeros(to_layout):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 1500)) * (rng.random((300, 1500)) < 0.05)
     y = X[:, :200].sum(1) > 0
     peer = LogisticRegression(
-        C=2, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-9, max_iter=10**5
+        alpha=1 / 2, l1_ratio=1, solver="newton-cd", fit_intercept=False, tol=1e-9, max_iter=10**5
     )
-    if "penalty" in (given := peer.get_params()) and given["penalty"] == "l2":  # before scikit-learn 1.8
-        peer.set_params(penalty="l1", l1_ratio=None)
-    expected = peer.set_params(random_state=0).fit(sparse.csr_matrix(X), y).coef_[0]
+    expected = peer.fit(X, y).coef_[0]
     model = no.SVM(no.Dataset(to_layout(X), y), 2, loss=no.Logistic(), penalty=no.L1(), intercept=False)
     solution = no.solve(model, tol=1e-9)
     assert (solution.status, solution.routes) == ("optimal", ("smooth-newton",))

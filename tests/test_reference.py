@@ -43,6 +43,12 @@ def test_a_public_name_explains_its_arguments_and_its_example_runs(thing, tmp_pa
         ] == []
 
 
+def test_every_public_method_has_a_signature_although_some_types_are_imported_late():
+    for thing in filter(inspect.isclass, PUBLIC):
+        for name, method in inspect.getmembers(thing, inspect.isfunction):
+            assert name.startswith("_") or isinstance(inspect.signature(method), inspect.Signature)
+
+
 def test_the_package_lists_its_public_names_and_its_version():
     assert dir(no) == sorted(no.__all__) and no.__version__ == version("novikov-opt")
     page = (Path(__file__).parents[1] / "docs" / "reference.md").read_text("utf-8")

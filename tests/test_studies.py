@@ -314,6 +314,19 @@ def test_a_fingerprint_follows_the_object_of_a_method_and_is_the_same_in_each_pr
     assert first == second and len({*first}) == 2
 
 
+def test_a_fingerprint_sees_slices_and_is_not_changed_by_a_look_at_annotations():
+    def made(end):
+        exec(
+            f"class Rule:\n rate: float = 1\n def step(self, x): return x[:{end}]",
+            names := {"__name__": "__main__"},
+        )
+        return names["Rule"]
+
+    before = fingerprint(rule := made(2))
+    assert rule.__annotations__ == {"rate": float}
+    assert before == fingerprint(rule) != fingerprint(made(3))
+
+
 def test_a_fingerprint_follows_imports_and_wrappers(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "near.py").write_text("from far import RATE\n")

@@ -1,5 +1,7 @@
 """`novikov-opt fit`: from a file to a validated, saved classifier."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
@@ -187,7 +189,7 @@ def _refuse_mistakes(arguments: Namespace) -> None:
             raise ValueError(f"{arguments.output} is not a saved classifier; pass --force to replace it")
 
 
-def _test_file(arguments: Namespace, data: Sample, training: "Reading") -> "Reading":
+def _test_file(arguments: Namespace, data: Sample, training: Reading) -> Reading:
     expected, text = data.feature_names or data.X.shape[1], training.text_columns
     given = {
         "features": None,
@@ -216,7 +218,7 @@ def _test_file(arguments: Namespace, data: Sample, training: "Reading") -> "Read
     return test
 
 
-def _final(arguments: Namespace, pipeline: "Pipeline", data: Sample, tuning: Tuning) -> "Pipeline":
+def _final(arguments: Namespace, pipeline: Pipeline, data: Sample, tuning: Tuning) -> Pipeline:
     """The fit on every row, with its calibration."""
     jobs = {recipe.STEP + "n_jobs": arguments.jobs} if hasattr(pipeline[-1], "n_jobs") else {}
     final = pipelines.fitted(pipeline, data, tuning.best_params_ | jobs)
@@ -230,7 +232,7 @@ def _final(arguments: Namespace, pipeline: "Pipeline", data: Sample, tuning: Tun
 
 
 def _saved(
-    arguments: Namespace, pipeline: "Pipeline", data: Sample, notes: dict[str, object]
+    arguments: Namespace, pipeline: Pipeline, data: Sample, notes: dict[str, object]
 ) -> SavedClassifier:
     saved = replace(SavedClassifier.of(pipeline), feature_names=data.feature_names, notes=notes)
     if isinstance(data.X, np.ndarray) and options.fills(arguments):
@@ -247,8 +249,8 @@ def _of_rows(data: Sample, predictions: np.ndarray, saved: SavedClassifier, gues
 
 def _findings(
     arguments: Namespace,
-    pipeline: "Pipeline",
-    reading: "Reading",
+    pipeline: Pipeline,
+    reading: Reading,
     data: Sample,
     saved: SavedClassifier,
     metric: str | None,
@@ -281,7 +283,7 @@ def _findings(
     return found
 
 
-def _bands(arguments: Namespace, pipeline: "Pipeline", data: Sample, stage: Stage) -> list[dict[str, object]]:
+def _bands(arguments: Namespace, pipeline: Pipeline, data: Sample, stage: Stage) -> list[dict[str, object]]:
     classifier, rows = pipeline[-1], []
     names = data.feature_names or [str(k + 1) for k in range(data.X.shape[1])]
     small = len(data) * data.X.shape[1] * len(classifier.bands_) <= _FEW_VALUES

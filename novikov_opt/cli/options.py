@@ -1,11 +1,13 @@
 """The options that commands share: how to read a file, which classes to take, and which terms."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, _ArgumentGroup
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +21,6 @@ from novikov_opt.terms.penalties import Penalty
 if TYPE_CHECKING:
     from novikov_opt.data.files import Reading
 
-T = TypeVar("T")
 
 KERNEL_OPTIONS = ("kernel", "gamma", "degree", "coef0")
 PENALTY_OPTIONS = ("ridge", "smoothness", "order", "l1", "total_variation", "grid")
@@ -73,7 +74,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def several(kind: Callable[[str], T]) -> Callable[[str], list[T]]:
+def several[T](kind: Callable[[str], T]) -> Callable[[str], list[T]]:
     """An argument type: values with commas between them."""
     return lambda text: list(dict.fromkeys(kind(part.strip()) for part in text.split(",")))
 
@@ -154,7 +155,7 @@ def file_options(arguments: Namespace) -> dict[str, Any]:
     return {name: value for name in FILE_OPTIONS if (value := getattr(arguments, name)) is not None}
 
 
-def read(arguments: Namespace, path: str | None = None, **overrides: Any) -> "Reading":
+def read(arguments: Namespace, path: str | None = None, **overrides: Any) -> Reading:
     """Read `arguments.file`, or another `path` in the same way, and say on standard error what was read."""
     from novikov_opt.data.files import read_file
 
@@ -168,7 +169,7 @@ def read(arguments: Namespace, path: str | None = None, **overrides: Any) -> "Re
     return reading
 
 
-def account(path: str, reading: "Reading") -> str:
+def account(path: str, reading: Reading) -> str:
     return "\n  ".join([path, *reading.account.split("\n")])
 
 
@@ -270,7 +271,7 @@ def refuse_classes(kind: str, arguments: Namespace) -> None:
         raise ValueError(f"a {kind} model has no classes to choose among")
 
 
-def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple["Reading", Sample]:
+def read_for(kind: str, arguments: Namespace, path: str | None = None) -> tuple[Reading, Sample]:
     """A file as a kind of model takes it: with classes, with numbers to predict, or with no need of labels."""
     refuse_classes(kind, arguments)
     table = {"encode": _encodes(arguments), "categorical": arguments.categorical, "gaps": fills(arguments)}

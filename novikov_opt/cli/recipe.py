@@ -1,5 +1,7 @@
 """From `fit`'s options to a pipeline."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
@@ -76,7 +78,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def pipeline_of(arguments: Namespace, reading: "Reading | None") -> "Pipeline":
+def pipeline_of(arguments: Namespace, reading: Reading | None) -> Pipeline:
     """The preprocessing and the classifier for a file. An option that the method would ignore is refused."""
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
@@ -102,7 +104,7 @@ def pipeline_of(arguments: Namespace, reading: "Reading | None") -> "Pipeline":
     return Pipeline([*steps, ("classifier", _classifier(arguments, reading))])
 
 
-def _usual_scale(arguments: Namespace, reading: "Reading | None") -> str:
+def _usual_scale(arguments: Namespace, reading: Reading | None) -> str:
     """To centre sparse rows would make them dense, and the spectral method scales its own views."""
     is_sparse = reading is not None and sparse.issparse(reading.X) and arguments.method != "ordered"
     return (
@@ -112,7 +114,7 @@ def _usual_scale(arguments: Namespace, reading: "Reading | None") -> str:
     )
 
 
-def steps_of(arguments: Namespace, pipeline: "Pipeline", reading: "Reading") -> list[str]:
+def steps_of(arguments: Namespace, pipeline: Pipeline, reading: Reading) -> list[str]:
     """The names of the preprocessing's steps, with those within the encoder that have anything to do."""
     names = [name for name, _ in pipeline.steps[:-1]]
     if names != ["encode"]:
@@ -125,7 +127,7 @@ def steps_of(arguments: Namespace, pipeline: "Pipeline", reading: "Reading") -> 
     ]
 
 
-def _classifier(arguments: Namespace, reading: "Reading | None") -> "BaseEstimator":
+def _classifier(arguments: Namespace, reading: Reading | None) -> BaseEstimator:
     from novikov_opt import estimators
 
     method = arguments.method
@@ -177,7 +179,7 @@ def view_names(arguments: Namespace) -> list[str]:
     return [f"{kernel} on {view}" for view in arguments.views or () for kernel in _fused_kernels(arguments)]
 
 
-def _view(text: str, reading: "Reading") -> list[int]:
+def _view(text: str, reading: Reading) -> list[int]:
     """The features among a range of the file's columns."""
     from novikov_opt.data.files.table import find_all
 

@@ -1,5 +1,7 @@
 """The search of `novikov-opt fit`, and its predictions of rows that played no part in any choice."""
 
+from __future__ import annotations
+
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
@@ -31,7 +33,7 @@ class Validated(NamedTuple):
 
 def tuned(
     arguments: Namespace,
-    pipeline: "Pipeline",
+    pipeline: Pipeline,
     data: Sample,
     plan: trials.Plan,
     metric: str | None,
@@ -84,7 +86,11 @@ def tuned(
 def _one_fold_is_enough(data: Sample, is_regression: bool) -> bool:
     if len(data) < _MANY_ROWS:
         return False
-    return is_regression or len(data) >= _TOO_MANY_TO_NEST or min(np.bincount(data.codes)) >= _MANY_OF_A_CLASS
+    return (
+        is_regression
+        or len(data) >= _TOO_MANY_TO_NEST
+        or int(np.bincount(data.codes).min()) >= _MANY_OF_A_CLASS
+    )
 
 
 def _assessed(found: Validation, scheme: str, data: Sample, is_regression: bool, guess: object) -> Validated:

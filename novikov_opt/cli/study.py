@@ -1,5 +1,7 @@
 """`novikov-opt study`: the tables and figures of stored runs. `compare` gives its results in the same way."""
 
+from __future__ import annotations
+
 import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
@@ -63,7 +65,7 @@ def run(arguments: Namespace) -> int:
     return output.DONE
 
 
-def show(arguments: Namespace, comparison: "Comparison", accounts: list[str]) -> None:
+def show(arguments: Namespace, comparison: Comparison, accounts: list[str]) -> None:
     if arguments.json:
         result = {
             "data": accounts,

@@ -1,5 +1,7 @@
 """What `fit --tune` and `--try` search over, and the score by which they choose."""
 
+from __future__ import annotations
+
 import re
 from argparse import ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -81,7 +83,7 @@ class Plan:
         return {name: value for own in each for name, value in own.items()}
 
 
-def plan_of(arguments: Namespace, pipeline: "Pipeline", reading: "Reading", data: Sample) -> Plan:
+def plan_of(arguments: Namespace, pipeline: Pipeline, reading: Reading, data: Sample) -> Plan:
     """What `--try` lists, and with `--tune` our own values for what is not fixed."""
     first, plan, tried = with_first_trials(arguments), Plan({}, {}), dict(arguments.trials)
     if arguments.tune:
@@ -103,7 +105,7 @@ def plan_of(arguments: Namespace, pipeline: "Pipeline", reading: "Reading", data
     return plan
 
 
-def _parameter_of(option: str, pipeline: "Pipeline") -> str:
+def _parameter_of(option: str, pipeline: Pipeline) -> str:
     if option in ("window", "derivative") and "filter" in pipeline.named_steps:
         return f"filter__{option}"
     if option in options.KERNEL_OPTIONS and not isinstance(pipeline[-1].kernel, str):
@@ -112,7 +114,7 @@ def _parameter_of(option: str, pipeline: "Pipeline") -> str:
     return STEP + (terms | {"norm": "prior"}).get(option, option)
 
 
-def _default_grid(arguments: Namespace, pipeline: "Pipeline", data: Sample) -> dict[str, Sequence[object]]:
+def _default_grid(arguments: Namespace, pipeline: Pipeline, data: Sample) -> dict[str, Sequence[object]]:
     from novikov_opt.estimators.automatic import AUTO, default_grid
 
     method, classifier = arguments.method, pipeline[-1]
@@ -177,7 +179,7 @@ def positive_class(data: Sample) -> object:
     return labels[-1] if labels[-1] == 1 else labels[1 - np.bincount(data.codes, data.weights).argmax()]
 
 
-def scoring_of(metric: str | None, data: Sample) -> "Scoring":
+def scoring_of(metric: str | None, data: Sample) -> Scoring:
     from sklearn import metrics
 
     if metric in ("f1", "precision", "recall", "jaccard", "roc_auc") and len(data.classes) != 2:

@@ -1,7 +1,9 @@
 """A `Composite` and its dual as CVXPY problems, each with the way back from its solved variables."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,13 +17,11 @@ from novikov_opt.terms.term import Written
 if TYPE_CHECKING:
     from cvxpy import Expression, Problem
 
-P = TypeVar("P")
 
-
-class Form(NamedTuple, Generic[P]):
+class Form[P](NamedTuple):
     """A CVXPY problem, and the function that reads a point from it once it is solved."""
 
-    problem: "Problem"
+    problem: Problem
     read: Callable[[], P]
 
 
@@ -40,7 +40,7 @@ def primal_form(composite: Composite, names: Sequence[str]) -> Form[Point]:
     space, fit, X = composite.space, composite.fit, composite.live_rows()
     a, free = cp.Variable(X.shape[1], name="a"), [cp.Variable(name=name) for name in names]
 
-    def argument(values: "Expression", E: Array | None) -> "Expression":
+    def argument(values: Expression, E: Array | None) -> Expression:
         return values if E is None else sum((E[:, k] * variable for k, variable in enumerate(free)), values)
 
     # In a kernel's space, a holds coordinates, and the other terms take the scores.
@@ -115,11 +115,11 @@ def dual_form(composite: Composite, on_gram: bool) -> Form[Point]:
     return Form(cp.Problem(cp.Maximize(total), rules), read)
 
 
-def _less(values: "Expression", target: Array | float) -> "Expression":
+def _less(values: Expression, target: Array | float) -> Expression:
     return values - target if np.any(target) else values
 
 
-def _quadratic(form: QuadraticForm, a: "Expression") -> "Expression":
+def _quadratic(form: QuadraticForm, a: Expression) -> Expression:
     import cvxpy as cp
 
     ridge = cp.sum(cp.multiply(form.diagonal, cp.square(a))) if form.diagonal.any() else cp.Constant(0.0)

@@ -10,6 +10,7 @@ With multipliers λₖ for each term, and u = Σₖ Aₖᵀλₖ − q, the dual
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from scipy import sparse
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.composite.spaces import FeatureSpace, KernelSpace, Space
 from novikov_opt.numerics.arrays import Array, Index, Matrix, longest_row, scattered, squared_norms, stacked
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.exact import fractions
 from novikov_opt.numerics.factor import root
 from novikov_opt.numerics.rounding import Rounded, roundoff
@@ -50,7 +50,7 @@ class Rows(NamedTuple):
     curvature: Array
 
     @staticmethod
-    def of(term: Piecewise, weights: Array, target: Array | float, signs: Array | None = None) -> "Rows":
+    def of(term: Piecewise, weights: Array, target: Array | float, signs: Array | None = None) -> Rows:
         low, high = term.lower * weights, term.upper * weights
         corner, curvature = np.full(len(weights), term.corner + target), term.curvature / weights
         if signs is not None:
@@ -325,7 +325,7 @@ class Composite:
         """The coordinates of the rows that have weight, uncopied if that is all of them."""
         return self.space.rows if isinstance(self.fit.rows, slice) else self.space.rows[self.fit.rows]
 
-    def recession(self) -> "Composite":
+    def recession(self) -> Composite:
         """The rate at which the objective grows far along a direction z, as a problem in that direction."""
         assert isinstance(self.space, FeatureSpace)
         fit, held = self.fit, np.flatnonzero(self.diagonal)

@@ -1,12 +1,12 @@
 """The quadratic part of an objective, ½ aᵀQa with Q = diag(diagonal) + RᵀR."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.numerics.arrays import Array, Matrix, dense
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import Solve, factor, null_space
 
 _DENSE = 400  # coefficients that are few enough for dense algebra to be the quicker

@@ -5,6 +5,7 @@ bound on its rounding. The quick bounds hold for all rows at once. The `precise`
 and are for the cases in which the quick ones are too wide to close a gap.
 """
 
+from functools import cached_property
 from time import perf_counter
 from typing import NamedTuple
 
@@ -32,7 +33,6 @@ from novikov_opt.numerics.arrays import (
     shifted,
     stored,
 )
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import root
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import UNIT, Rounded, product, roundoff
@@ -48,7 +48,7 @@ class Image(NamedTuple):
     scores: Rounded
     square: tuple[float, float] = (0.0, 0.0)
 
-    def scaled(self, factor: float) -> "Image":
+    def scaled(self, factor: float) -> Image:
         (values, error), (least, most) = self.scores, self.square
         scores = Rounded(factor * values, factor * error)
         return Image(factor * self.coef, scores, (factor**2 * least, factor**2 * most))
@@ -189,7 +189,7 @@ class KernelSpace:
         try:
             width = self.kernel.basis(self.data.X[:1]).values.shape[1]
             return self.kernel.basis(self.data.X) if width * self.size <= _MOST_PRECISE else None
-        except (ValueError, MemoryError):
+        except ValueError, MemoryError:
             return None
 
     def basis(self) -> Basis:

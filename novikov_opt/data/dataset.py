@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from novikov_opt.numerics.arrays import (
     column_range,
     survey,
 )
-from novikov_opt.numerics.caching import cached_property
 
 _ABOUT_X = ("X", "feature_names", "positions", "groups")
 _SAMPLE = 1021
@@ -58,7 +58,7 @@ class Dataset(Sample):
     low: Array  # no value of a column is under `low` or over `high`
     high: Array
     labelled: bool
-    marks: "_Marks"
+    marks: _Marks
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class Dataset(Sample):
     def comparable(self) -> Matrix:
         return self.X
 
-    def replace(self, **changes: Any) -> "Dataset":
+    def replace(self, **changes: Any) -> Dataset:
         """A data set with some of the constructor's arguments changed."""
         labels = {"y": self.y if self.labelled else None, "weights": self.weights}
         if changes.keys() == {"weights"} and changes["weights"] is not None:  # the labels need no second look
@@ -155,7 +155,7 @@ class Dataset(Sample):
             )
         return changed
 
-    def with_classes(self, classes: Array) -> "Dataset":
+    def with_classes(self, classes: Array) -> Dataset:
         """The same rows as a problem between these two classes, of which one may have no row."""
         same = self.replace(y=self.y)
         object.__setattr__(same, "classes", classes)

@@ -48,7 +48,9 @@ def text_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], i
         gap = " " * (width - cell_len(cell))
         return gap + cell if right else cell + gap
 
-    return "\n".join((indent + "  ".join(map(padded, row, widths, numeric))).rstrip() for row in cells)
+    return "\n".join(
+        (indent + "  ".join(map(padded, row, widths, numeric, strict=True))).rstrip() for row in cells
+    )
 
 
 def html_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], caption: str = "") -> str:
@@ -57,7 +59,7 @@ def html_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], c
     def line(row: list[str], tag: str) -> str:
         sides = ("right" if right else "left" for right in numeric)
         cell = f'<{tag} style="text-align: {{}}">{{}}</{tag}>'.format
-        return f"<tr>{''.join(map(cell, sides, map(escape, row)))}</tr>"
+        return f"<tr>{''.join(map(cell, sides, map(escape, row), strict=True))}</tr>"
 
     head = f"<caption>{escape(caption)}</caption>" if caption else ""
     head += f"<thead>{line(cells.pop(0), 'th')}</thead>" if header else ""

@@ -1,5 +1,7 @@
 """Labelled rows that are not yet all numbers."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,7 +34,7 @@ class Records(Sample):
 
     def __init__(
         self,
-        X: "DataFrame",
+        X: DataFrame,
         y: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         *,
@@ -47,13 +49,13 @@ class Records(Sample):
         self.X, self.feature_names = X, tuple(X.columns) if is_named else None
         self.positions = positions_in(self.feature_names) if self.feature_names else None
 
-    def rows(self, index: Index) -> "DataFrame":
+    def rows(self, index: Index) -> DataFrame:
         return self.X.iloc[index]
 
     def comparable(self) -> Array:
         return np.column_stack([column.factorize()[0] for _, column in self.X.items()])
 
-    def replace(self, **changes: Any) -> "Records":
+    def replace(self, **changes: Any) -> Records:
         given = {"X": self.X, "y": self.y if self.labelled else None, "weights": self.weights}
         return Records(**given | {"groups": self.groups} | changes)
 

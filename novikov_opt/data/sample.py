@@ -1,6 +1,7 @@
 """The labels, weights and groups of some rows, whatever the rows hold."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -8,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from novikov_opt.numerics.arrays import Array, Index, Matrix, column_range
-from novikov_opt.numerics.caching import cached_property
 
 
 class Sample(ABC):

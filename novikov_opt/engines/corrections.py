@@ -22,7 +22,7 @@ class State:
     tally: Array = field(default_factory=lambda: np.zeros(4, np.int64))
 
     @staticmethod
-    def zero(size: int, averages: bool = True) -> "State":
+    def zero(size: int, averages: bool = True) -> State:
         return State(np.zeros(size + 1), np.zeros((size + 1) * averages))
 
     shown = property(lambda self: int(self.tally[0]))

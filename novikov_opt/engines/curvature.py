@@ -6,6 +6,7 @@ their work: conjugate gradients get as many products as the cheaper factor would
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from scipy import sparse
 from novikov_opt.engines.operators import BLOCKED, Operator
 from novikov_opt.engines.search import conjugate_gradients
 from novikov_opt.numerics.arrays import Array, Matrix, stacked, stored
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST, Solve, factor, gram_of
 from novikov_opt.numerics.machine import require_memory
 
@@ -73,7 +73,7 @@ class Hessian:
     def times(self, z: Array) -> Array:
         return sum((piece.times(z) for piece in self.pieces), self.diagonal * z)
 
-    def on(self, columns: Array) -> "Hessian":
+    def on(self, columns: Array) -> Hessian:
         """On some coefficients, and all the free variables."""
         free = self.pieces[0].operator.free if self.pieces else 0
         kept = np.append(columns, np.arange(self.size - free, self.size))

@@ -4,6 +4,8 @@ Each search yields a direction or None, and a proved lower bound on γ*. The wor
 W = VT, so that z = Ty, with T = axes / spread.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -158,7 +160,7 @@ class Polytope:
             chosen = np.union1d(chosen, fresh)
 
 
-def _highs(W: Array) -> "Highs":
+def _highs(W: Array) -> Highs:
     from highspy import Highs
 
     lp, (count, size), A = Highs(), W.shape, sparse.csr_array(W)

@@ -91,7 +91,7 @@ def decomposition(
                 yield report()
                 if reduction.is_capped(program, state.alpha):
                     break
-        except (IllConditioned, OutOfSteps):
+        except IllConditioned, OutOfSteps:
             yield report(state.spread)
             return
         cap = program.high.max() * size

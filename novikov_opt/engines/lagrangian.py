@@ -76,7 +76,7 @@ class Part:
             pieces.append(Piece(mixture, np.full(mixture.A.shape[0], sign)))
         return pieces
 
-    def on(self, columns: Array, entries: Array | None) -> "Part":
+    def on(self, columns: Array, entries: Array | None) -> Part:
         """On some coefficients, and on these of its own entries or else on all."""
         operator = self.operator.on(columns)
         if entries is None:

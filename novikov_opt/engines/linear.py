@@ -5,7 +5,7 @@ Each takes a program and an optional start, and may give up. `steps` runs one as
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Task(NamedTuple):
         return np.zeros(self.program.system.size), self.program.target, 1.0
 
 
-Method: TypeAlias = Callable[[Task], Attempt]
+type Method = Callable[[Task], Attempt]
 
 
 def steps(method: Method, reduction: Reduction, request: Request) -> Iterator[Step]:

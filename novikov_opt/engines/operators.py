@@ -1,13 +1,13 @@
 """A term's linear map z = (a, free) ↦ Aa + E·free, with the products that Newton's method needs of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.engines.hessian import weighted_gram
 from novikov_opt.numerics.arrays import Array, Matrix, dense, longest_row, side_by_side, stored
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.compiled import compiled
 from novikov_opt.numerics.machine import in_parallel
 
@@ -67,12 +67,12 @@ class Operator:
         """Whether AᵀWA is."""
         return self.is_local and longest_row(self.A) <= 1
 
-    def on(self, columns: Array) -> "Operator":
+    def on(self, columns: Array) -> Operator:
         """On some coefficients, and all the free variables."""
         A = self._by_columns[:, columns] if sparse.issparse(self.A) else self.A.take(columns, 1)
         return Operator(A, self.E, self.free)
 
-    def take(self, rows: Array) -> "Operator":
+    def take(self, rows: Array) -> Operator:
         return Operator(self.by_rows[rows], None if self.E is None else self.E[rows], self.free)
 
     def times(self, z: Array) -> Array:
@@ -143,7 +143,7 @@ class Operator:
         formed = rows * min((values / count) ** 2, BLOCKED * self.size**2)
         return 2.0 * values * (rows / count if self.A.format == "csr" else 1), formed + 3 * values
 
-    def mixed(self, u: Array, group: Array) -> "Operator":
+    def mixed(self, u: Array, group: Array) -> Operator:
         """The map with a row Σ uᵢ·rowᵢ for each group of consecutive rows."""
         starts, A = np.flatnonzero(np.diff(group, prepend=-1)), self.by_rows
         E = None if self.E is None else np.add.reduceat(u[:, None] * self.E, starts)

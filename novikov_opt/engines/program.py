@@ -8,16 +8,12 @@ penalty is one more row, with target 0 and a box from minus its weight to its we
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from novikov_opt.engines.systems import Features, Gram
 from novikov_opt.numerics.arrays import Array, Index
-
-T = TypeVar("T")
-Y = TypeVar("Y")
-System = TypeVar("System", Features, Gram, None)
 
 SLACK = 1e-9  # a row may be this far on the wrong side of its margin
 
@@ -38,11 +34,13 @@ class Progress(NamedTuple):
     work: float = 1.0
 
 
-Search: TypeAlias = Generator[Progress, None, Iterate]  # yields its progress, and returns its answer
-Attempt: TypeAlias = Generator[Progress, None, Iterate | None]  # a search that may give up
+type Search = Generator[Progress, None, Iterate]  # yields its progress, and returns its answer
+type Attempt = Generator[Progress, None, Iterate | None]  # a search that may give up
 
 
-def mapped(search: Generator[Progress, None, T], change: Callable[[Progress], Y]) -> Generator[Y, None, T]:
+def mapped[T, Y](
+    search: Generator[Progress, None, T], change: Callable[[Progress], Y]
+) -> Generator[Y, None, T]:
     """The same search, with its progress reported in other terms."""
     while True:
         try:
@@ -52,13 +50,13 @@ def mapped(search: Generator[Progress, None, T], change: Callable[[Progress], Y]
         yield change(progress)
 
 
-def primal_only(search: Generator[Progress, None, T]) -> Generator[Progress, None, T]:
+def primal_only[T](search: Generator[Progress, None, T]) -> Generator[Progress, None, T]:
     """A search on part of the rows, whose multipliers mean nothing to the whole."""
     return mapped(search, lambda progress: Progress(progress.z, None))
 
 
 @dataclass(eq=False)
-class Program(Generic[System]):
+class Program[System: (Features, Gram, None)]:
     system: System
     target: Array
     low: Array
@@ -80,12 +78,9 @@ class Program(Generic[System]):
     def free(self, alpha: Array) -> Array:
         return (self.low < alpha) & (alpha < self.high)
 
-    def on(self, system: "Other", rows: Index = slice(None)) -> "Program[Other]":
+    def on[Other: (Features, Gram, None)](self, system: Other, rows: Index = slice(None)) -> Program[Other]:
         """Some of its rows, with another system."""
         return Program(system, self.target[rows], self.low[rows], self.high[rows], self.curvature[rows])
-
-
-Other = TypeVar("Other", Features, Gram, None)
 
 
 def restricted(program: Program[Features], rows: Array, alpha: Array) -> Program[Features] | None:

@@ -134,7 +134,7 @@ class _Sieve:
         self.columns = np.delete(np.arange(self.size), picks)
 
     @staticmethod
-    def of(composite: Composite, whole: Lagrangian) -> "_Sieve | None":
+    def of(composite: Composite, whole: Lagrangian) -> _Sieve | None:
         """Under the first term that can hold many coefficients at zero. The penalties come first."""
         for block, part in zip(composite.blocks, whole.parts[1:], strict=True):
             picks = None if isinstance(block, Square) else block.picks

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,6 @@ from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.engines.program import Program
 from novikov_opt.engines.systems import Features
 from novikov_opt.numerics.arrays import Array, Matrix, dense, side_by_side, squared_norms, stacked
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.optimality.multipliers import balanced, summing_to
 
 _GROWTH, _GROWTHS = 1e4, 12  # a stand-in for an infinite bound grows by this factor, this many times at most

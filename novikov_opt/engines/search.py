@@ -1,7 +1,6 @@
 """A Newton step's direction without a factor, and its length."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from novikov_opt.numerics.deadline import in_time
 _NOISE = 1e-26  # a squared residual of this share of the first is rounding
 _FLAT = 0.1  # a slope of this share of the first ends a line search
 
-Map: TypeAlias = Callable[[Array], Array]
+type Map = Callable[[Array], Array]
 
 
 def conjugate_gradients(

@@ -5,6 +5,7 @@ as many again of those that most want to enter.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,6 @@ from novikov_opt.engines.lasso import OnData, OnMatrix, lasso_step, violation
 from novikov_opt.engines.operators import Operator
 from novikov_opt.engines.protocol import Request, Step
 from novikov_opt.numerics.arrays import Array, spread_of
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.terms.piecewise import ABSOLUTE
 
 _MOST_STEPS, _MOST_IDLE = 300, 6

@@ -6,7 +6,7 @@ the point stationary, with Δscores + d·Δα = rhs on each row. A row with d = 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,9 @@ from scipy import sparse
 from novikov_opt.composite.quadratic import QuadraticForm
 from novikov_opt.engines.hessian import add_rows, weighted_gram
 from novikov_opt.numerics.arrays import Array, Matrix, compact, dense, squared_norms
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST, Solve, factor, gram_of, inverse_from, whitened
 
-NewtonStep: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]  # (z, α, rhs) ↦ (Δz, Δα)
+type NewtonStep = Callable[[Array, Array, Array], tuple[Array, Array]]  # (z, α, rhs) ↦ (Δz, Δα)
 
 _BALANCED = 1e-11  # a sum of multipliers this small beside their magnitudes is zero
 _FEW_FEATURES, _FEW_IF_SINGULAR = 32, 500  # up to here, a step among the features is always the quicker
@@ -178,7 +177,7 @@ class Features:
         """Twice the quadratic penalty."""
         return 2 * self.Q.value(z[:-1])
 
-    def restricted(self, rows: Array, held: Array) -> "Features":
+    def restricted(self, rows: Array, held: Array) -> Features:
         """The system of some rows of X, with the others at their α in `held`, which is zero on these."""
         return Features(compact(self.X, rows), self.Q, self.D, self.intercept, self.adjoint(held))
 

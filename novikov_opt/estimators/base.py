@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -45,11 +45,8 @@ from novikov_opt.solvers.registry import NotCertifiedWarning, solved
 from novikov_opt.terms.losses import Loss, PiecewiseLoss, ResidualLoss
 from novikov_opt.terms.penalties import L1, Penalty, Ridge
 
-KernelLike: TypeAlias = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None
-ClassWeight: TypeAlias = dict[Any, float] | str | None  # the keys are labels, of any kind
-Term = TypeVar("Term")
-Problem = TypeVar("Problem")
-Solved = TypeVar("Solved", bound=FunctionSolution)
+type KernelLike = str | Kernel | Callable[[Matrix, Matrix], ArrayLike] | None
+type ClassWeight = dict[Any, float] | str | None  # the keys are labels, of any kind
 
 _PENALTIES: dict[str, Penalty] = {"l2": Ridge(), "l1": L1()}
 MARGIN = 1.0  # the score that stands for a sure answer, where no problem is solved
@@ -168,7 +165,7 @@ class Estimator(BaseEstimator):
         loss.require_consistent()
         return loss
 
-    def _solve_all(
+    def _solve_all[Problem, Solved: FunctionSolution](
         self,
         work: Callable[[Problem, Solved | None], Solved],
         problems: dict[str, Problem],
@@ -319,7 +316,7 @@ def rule_of(classes: Array, decisions: Sequence[Decision]) -> Rule:
     return Rule(classes, tuple(decisions))
 
 
-def term_of(given: Term | str | None, named: Mapping[str, Term], role: str) -> Term:
+def term_of[Term](given: Term | str | None, named: Mapping[str, Term], role: str) -> Term:
     """A term as it is, or the one that a name stands for. The first that is named is the default."""
     if not isinstance(given, str):
         return next(iter(named.values())) if given is None else given

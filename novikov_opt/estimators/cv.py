@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,8 +31,8 @@ from novikov_opt.terms.losses import Loss
 from novikov_opt.terms.own import Rules
 from novikov_opt.terms.penalties import Penalty
 
-Splitter: TypeAlias = int | BaseCrossValidator | Iterable[Split] | None
-Metrics: TypeAlias = Scoring | Sequence[str] | Mapping[str, Scoring]
+type Splitter = int | BaseCrossValidator | Iterable[Split] | None
+type Metrics = Scoring | Sequence[str] | Mapping[str, Scoring]
 
 _DIGITS = 12  # means that agree in these decimals differ only by rounding, and share a rank
 _OF_THE_SEARCH = {"Cs", "gammas", "cv", "scoring", "refit", "progress", "n_jobs"}

@@ -1,5 +1,7 @@
 """The hierarchical normal classifier of Krasheninnikov, Gdansky and Rysin."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import replace
 from numbers import Integral
@@ -107,7 +109,7 @@ class HierarchicalNormalClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return validate_data(self, X, accept_sparse="csr", dtype=float, order="C", reset=False)
 
-    def planes(self) -> "DataFrame":
+    def planes(self) -> DataFrame:
         """A data frame of each class's planes, layer by layer.
 
         A row x goes `above` if coef·x + intercept ≥ 0, and otherwise `below`: to a later plane of the same

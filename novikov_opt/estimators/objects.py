@@ -23,7 +23,7 @@ class Objects:
     function: Callable[[Any, Any], Any]
 
     @staticmethod
-    def of(X: Any, kernel: object) -> "Objects | None":
+    def of(X: Any, kernel: object) -> Objects | None:
         """None if the kernel is no function of the user's, or if X is a matrix of numbers."""
         function = kernel.function if isinstance(kernel, CustomKernel) else kernel
         if isinstance(function, Kernel) or not callable(function) or sparse.issparse(X) or _are_numbers(X):

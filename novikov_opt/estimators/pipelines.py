@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from novikov_opt.data.dataset import Dataset
@@ -142,6 +142,8 @@ def _takes_weights(step: BaseEstimator) -> bool:
     """Whether its `fit` has them, and it has not declined them by `set_fit_request(sample_weight=False)`."""
     with suppress(NotImplementedError):  # some estimators, such as AdaBoost, have no routing
         request = get_routing_for_object(step)
+        if isinstance(request, MetadataRouter):  # such as a step that takes callbacks
+            request = next((pair.router for name, pair in request if name == "$self_request"), None)
         if isinstance(request, MetadataRequest) and request.fit.requests.get("sample_weight") is False:
             return False
     return has_fit_parameter(step, "sample_weight")

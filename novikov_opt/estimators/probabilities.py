@@ -21,12 +21,12 @@ class Sigmoids:
     offset: Array
 
     @staticmethod
-    def of_log_odds(problems: int) -> "Sigmoids":
+    def of_log_odds(problems: int) -> Sigmoids:
         """For scores that are log-odds already, as those of the logistic loss are."""
         return Sigmoids(np.ones(problems), np.zeros(problems))
 
     @staticmethod
-    def fitted(scores: Array, codes: Array, weights: Array, voting: bool) -> "Sigmoids":
+    def fitted(scores: Array, codes: Array, weights: Array, voting: bool) -> Sigmoids:
         """Platt's sigmoids for held-out scores, whose rows are of the classes with these numbers."""
         if voting:
             pairs = np.transpose(np.triu_indices(codes.max() + 1, 1))

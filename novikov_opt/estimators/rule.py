@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,6 @@ from novikov_opt.decisions.plane import Plane
 from novikov_opt.estimators.probabilities import Sigmoids
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, checked_matrix, compact
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 
 _SCORES_AT_ONCE = 2**22  # 32 MB: many classes have far more pairs than there is room to score on every row
@@ -95,7 +95,7 @@ class Rule:
         count = len(self.classes)
         return self._in_blocks(lambda rows: sigmoids.probabilities(self._scores(rows), count, self.voting), X)
 
-    def on_scores(self) -> "Rule":
+    def on_scores(self) -> Rule:
         """The same rule, for rows that are its columns of scores already."""
         return replace(self, decisions=(AsGiven(),))
 

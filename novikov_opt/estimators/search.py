@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import TypeAlias
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -21,8 +20,8 @@ from novikov_opt.selection.folds import Split
 from novikov_opt.selection.grids import MOST_GROWTHS, Axis, Parameters, candidates, grouped, grown, key_of
 from novikov_opt.solvers.protocol import CACHE_MB
 
-Progress: TypeAlias = Callable[[int, int], None]
-Scoring: TypeAlias = str | Callable[..., float] | None
+type Progress = Callable[[int, int], None]
+type Scoring = str | Callable[..., float] | None
 
 
 def scorers_of(estimator: BaseEstimator, scoring: Scoring | Sequence[str] | Mapping[str, Scoring]) -> Scorers:

@@ -36,7 +36,7 @@ class Views:
     matrix: Matrix
 
     @staticmethod
-    def of(sample: Dataset, window: int, derivatives: int) -> "Views":
+    def of(sample: Dataset, window: int, derivatives: int) -> Views:
         X, share, size = dense(sample.X), sample.weights / sample.weights.sum(), sample.X.shape[1]
         require_memory(5 * X.size, "the views of the spectra")
         if whole(window, "window") % 2 == 0 or window <= _DEGREE:

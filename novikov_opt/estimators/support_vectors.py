@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,9 +33,9 @@ from novikov_opt.selection.folds import Split, covering_splits
 from novikov_opt.selection.shared_kernel import SharedKernel
 from novikov_opt.terms.losses import CustomLoss, Hinge, Logistic, Loss
 
-Builder: TypeAlias = Callable[..., SVM | NuSVM]
-Seed: TypeAlias = int | np.random.RandomState | None
-_Problem: TypeAlias = tuple[Dataset, Array | None, SharedKernel | None]  # with a pair's rows and kernel
+type Builder = Callable[..., SVM | NuSVM]
+type Seed = int | np.random.RandomState | None
+type _Problem = tuple[Dataset, Array | None, SharedKernel | None]  # with a pair's rows and kernel
 
 _NO_PAIRS = "decision_function_shape='ovo' needs a fit of the pairs; fit with multi_class='ovo' or 'auto'"
 NO_MARGIN = "there is no margin at this nu, as the classes overlap too much; raise nu, or use C in its place"

@@ -1,5 +1,7 @@
 """From a table with categories and gaps to numbers, by scikit-learn's own steps."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -96,7 +98,7 @@ def encoded_names(encoder: ColumnTransformer) -> list[str]:
     return [name.partition("__")[2] for name in encoder.get_feature_names_out()]
 
 
-def _columns(frame: "DataFrame", numeric: bool) -> list[int]:
+def _columns(frame: DataFrame, numeric: bool) -> list[int]:
     if not hasattr(frame, "dtypes"):
         raise TypeError(
             "table_encoder() takes a data frame, whose columns' types tell numbers from categories"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from inspect import signature
 from time import perf_counter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
@@ -32,7 +32,7 @@ from novikov_opt.selection.gram import Gram, has_room_for_threads
 from novikov_opt.selection.grids import Parameters, grouped
 from novikov_opt.terms.losses import Logistic
 
-Scorers: TypeAlias = Mapping[str, Callable[..., float]]
+type Scorers = Mapping[str, Callable[..., float]]
 
 
 class Held(NamedTuple):
@@ -47,7 +47,7 @@ class Held(NamedTuple):
     rule: Rule | None = None  # which takes those as its rows
 
 
-Found: TypeAlias = tuple[int, int, Held]  # with the numbers of the candidate and of the split
+type Found = tuple[int, int, Held]  # with the numbers of the candidate and of the split
 
 
 def needs_probabilities(scorer: object) -> bool:

@@ -70,7 +70,7 @@ class Kernel(ABC):
     def __str__(self) -> str:
         """Its formula."""
 
-    def fitted(self, data: Dataset) -> "Kernel":
+    def fitted(self, data: Dataset) -> Kernel:
         """The kernel with any width taken from the data, after checking that it suits the data."""
         if not self.is_semidefinite:
             self._require_semidefinite(
@@ -88,7 +88,7 @@ class Kernel(ABC):
         for piece in pieces:
             require_semidefinite(values := block(piece, piece), name, rounding_of(values))
 
-    def suited(self, data: Dataset, intercept: bool) -> "Kernel":
+    def suited(self, data: Dataset, intercept: bool) -> Kernel:
         """The form of a fitted kernel that keeps the most digits. Beside an intercept its origin is free."""
         return self
 
@@ -119,7 +119,7 @@ class Kernel(ABC):
         """The functions that span its space, at the rows of X."""
         raise ValueError(f"the kernel {self} has no finite list of features; Linear and Polynomial have")
 
-    def on(self, columns: Sequence[int | str]) -> "Kernel":
+    def on(self, columns: Sequence[int | str]) -> Kernel:
         """This kernel on some columns, given by number or name."""
         return OnColumns(self, tuple(columns))
 
@@ -130,13 +130,13 @@ class Kernel(ABC):
         block = self.fitted(Dataset(B)).blocks(A, self.points(B))
         return matrix_of(block, np.arange(A.shape[0]), np.arange(B.shape[0]))
 
-    def __add__(self, other: "Kernel") -> "Kernel":
+    def __add__(self, other: Kernel) -> Kernel:
         return KernelSum((self, other)) if isinstance(other, Kernel) else NotImplemented
 
-    def __radd__(self, other: int) -> "Kernel":
+    def __radd__(self, other: int) -> Kernel:
         return self if other == 0 else NotImplemented  # so that `sum` works
 
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
+    def __mul__(self, other: Kernel | float) -> Kernel:
         if isinstance(other, Kernel):
             return KernelProduct((self, other))
         return ScaledKernel(positive(other, "a kernel's multiple"), self)

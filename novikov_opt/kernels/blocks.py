@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +10,7 @@ from novikov_opt.numerics.arrays import Array, Index
 from novikov_opt.numerics.machine import in_parallel, require_memory
 from novikov_opt.numerics.rounding import product, roundoff
 
-Blocks: TypeAlias = Callable[[Index, Index], Array]
+type Blocks = Callable[[Index, Index], Array]
 
 TILE = 384  # a square of this side stays in a core's cache between its product and its exp
 

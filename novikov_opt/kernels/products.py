@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import factorial, log
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -105,7 +105,7 @@ def _sparse_products(
 
 # `profile(G, c, p, q)` overwrites G with a function of t = c·Gᵢₖ + pᵢ + qₖ. It is 1 at t = 0, and changes by no
 # more than t does, or than t does relative to itself.
-Profile: TypeAlias = Callable[[Array, np.floating, Array, Array], None]
+type Profile = Callable[[Array, np.floating, Array, Array], None]
 
 _UNCENTRED = 8  # the largest multiple·‖x‖² that is left as it is
 # And the largest at which products in float32, and in float64, keep enough digits.

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from math import comb
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,7 +30,7 @@ from novikov_opt.numerics.factor import require_symmetric, rounding_of
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import roundoff
 
-Width: TypeAlias = float | str
+type Width = float | str
 
 
 def _width(value: Width, data: Dataset, name: str, power: float = 1.0) -> float:

@@ -1,7 +1,9 @@
 """What every model gives: its statement, bounds on its optimum from a candidate, and its CVXPY form."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from novikov_opt.composite.cvxpy_form import Form
 from novikov_opt.composite.statement import Statement
@@ -15,8 +17,7 @@ from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, 
 if TYPE_CHECKING:
     from cvxpy import Problem
 
-S = TypeVar("S", bound=Solution, covariant=True)
-Bounds: TypeAlias = tuple[Witness, Witness]
+type Bounds = tuple[Witness, Witness]
 
 _FAR, _WIDE = 50, 1e3  # an offset in spreads, and a spread or its inverse, past which data cost digits
 
@@ -29,7 +30,7 @@ class Stated(Protocol):
     def parameters(self) -> list[Any]: ...
 
 
-class Model(ABC, Generic[S]):
+class Model[S: Solution](ABC):
     """An optimization problem. It says what to solve, and never solves. `S` is the type of its solution.
 
     Examples:
@@ -89,7 +90,7 @@ class Model(ABC, Generic[S]):
         """The solution of the type that suits the model."""
         return cast(S, Solution(**outcome))
 
-    def deliver(self, solution: Solution) -> None:
+    def deliver(self, solution: Solution) -> None:  # noqa: B027  (most have nothing to do)
         """Pass a finished solve's answer on to whatever the model was made from."""
 
     def obstacle(self) -> str | None:
@@ -121,7 +122,7 @@ class Model(ABC, Generic[S]):
     def formulate(self) -> Form[Candidate]:
         raise NotImplementedError
 
-    def to_cvxpy(self) -> "Problem":
+    def to_cvxpy(self) -> Problem:
         """A new, plain `cvxpy.Problem`."""
         if reason := self.no_cvxpy_form():
             raise ValueError(f"there is no CVXPY form: {reason}")
@@ -137,7 +138,7 @@ class Model(ABC, Generic[S]):
         return self.statement()._repr_latex_()
 
 
-class RoundingModel(Model[S]):
+class RoundingModel[S: Solution](Model[S]):
     """A model whose bounds allow for rounding: quickly, and if that leaves a gap, precisely."""
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -23,7 +24,6 @@ from novikov_opt.numerics.arrays import (
     squared_norms,
     whole,
 )
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.optimality.certificate import NO_LOWER, Witness
 

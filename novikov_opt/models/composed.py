@@ -1,8 +1,11 @@
 """Models that are a `Composite`, and their duals. The certificate and the CVXPY forms are the composite's."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol, TypeVar, Unpack
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, Unpack
 
 import numpy as np
 
@@ -16,7 +19,6 @@ from novikov_opt.models.base import Bounds, RoundingModel
 from novikov_opt.models.candidate import Candidate, Report, vector
 from novikov_opt.models.solution import Outcome, Solution
 from novikov_opt.numerics.arrays import Array, scattered
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.optimality.bounds import blame, bounds, descends_without_end
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness
@@ -29,7 +31,6 @@ from novikov_opt.terms.own import OwnConstraint, OwnFunction
 if TYPE_CHECKING:
     from cvxpy import Problem
 
-F = TypeVar("F", bound=Solution, covariant=True)
 
 _OWN = "multipliers of own constraints"  # their key in a candidate's details
 _MOST_GRAM_ROWS = 5000  # up to here, wide data have the Gram matrix in their default dual
@@ -43,7 +44,7 @@ class Wording(Protocol):
     def dual(self, on_gram: bool) -> Statement: ...
 
 
-class Composed(RoundingModel[F]):
+class Composed[F: Solution](RoundingModel[F]):
     """minimise scale·composite + constant."""
 
     data: Dataset
@@ -255,7 +256,7 @@ class Composed(RoundingModel[F]):
 
     # Its other forms.
 
-    def dual(self, form: str = "auto") -> "Dual[F]":
+    def dual(self, form: str = "auto") -> Dual[F]:
         """The dual, as a model. `form` is "gram", "factored", or "auto" for the one that suits the shape."""
         return Dual(self, form)
 
@@ -269,7 +270,7 @@ class Composed(RoundingModel[F]):
             problem, lambda: self.candidate(read()._replace(free=None) if self.has_best_free else read())
         )
 
-    def to_cvxpy(self) -> "Problem":
+    def to_cvxpy(self) -> Problem:
         return _in_units_of(self, super().to_cvxpy(), self.maximises)
 
     def statement(self) -> Statement:
@@ -277,7 +278,7 @@ class Composed(RoundingModel[F]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dual(RoundingModel[F]):
+class Dual[F: Solution](RoundingModel[F]):
     """The dual of a convex model. It shares the primal's certificate, and its objective is the lower bound.
 
     For an SVM it is: maximise Σⱼ λⱼ − ½ Σⱼₖ gⱼgₖλⱼλₖKⱼₖ over 0 ≤ λ ≤ Cw with Σ gλ = 0.
@@ -323,7 +324,7 @@ class Dual(RoundingModel[F]):
     def deliver(self, solution: Solution) -> None:
         self.primal.deliver(solution)
 
-    def to_cvxpy(self) -> "Problem":
+    def to_cvxpy(self) -> Problem:
         return _in_units_of(self.primal, super().to_cvxpy(), self.maximises)
 
     def dual(self) -> Composed[F]:
@@ -379,7 +380,7 @@ def primal_of(model: object) -> Composed | None:
     return model if isinstance(model, Composed) else model.primal if isinstance(model, Dual) else None
 
 
-def _in_units_of(model: Composed, problem: "Problem", maximises: bool) -> "Problem":
+def _in_units_of(model: Composed, problem: Problem, maximises: bool) -> Problem:
     """A form of the composite, with the objective that the model shows."""
     import cvxpy as cp
 

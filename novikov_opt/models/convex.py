@@ -1,10 +1,13 @@
 """Models that fit a function to rows. Each states its loss, and takes any penalty and constraints."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from textwrap import shorten
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -21,7 +24,6 @@ from novikov_opt.models.composed import Composed
 from novikov_opt.models.penalty import parts_of
 from novikov_opt.models.solution import FunctionSolution, Outcome
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.losses import CustomLoss
 from novikov_opt.terms.own import Rules
@@ -30,10 +32,8 @@ from novikov_opt.terms.penalties import CustomPenalty, Penalty, Ridge
 if TYPE_CHECKING:
     from novikov_opt.composite.reading.extension import Extension
 
-F = TypeVar("F", bound=FunctionSolution, covariant=True)
 
-
-class Convex(Composed[F]):
+class Convex[F: FunctionSolution](Composed[F]):
     """A function f, linear or in a kernel's space, fitted to rows under a convex loss and penalty."""
 
     data: Dataset
@@ -73,7 +73,7 @@ class Convex(Composed[F]):
         }
 
     @cached_property
-    def _built(self) -> "tuple[Composite, Extension | None]":
+    def _built(self) -> tuple[Composite, Extension | None]:
         """The composite of the built-in terms, and the same with the user's own, if there are any."""
         fit, cost = self._fit()
         own = [(weight, term) for weight, term in self._penalties if isinstance(term, CustomPenalty)]

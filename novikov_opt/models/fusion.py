@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -23,7 +24,6 @@ from novikov_opt.models.relevance import Relevance, penalty_formula, require_pri
 from novikov_opt.models.solution import Outcome, classified
 from novikov_opt.models.svm import SVM, signs_note
 from novikov_opt.numerics.arrays import Array, Matrix, positive, scattered
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness, relative_gap
 from novikov_opt.optimality.multipliers import levelled

@@ -1,6 +1,7 @@
 """The relevance block of a fusion model: the best r for fixed coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -11,7 +12,6 @@ from novikov_opt.models.base import Bounds, Model
 from novikov_opt.models.candidate import Candidate, vector
 from novikov_opt.models.solution import Outcome, Solution
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.rounding import roundoff
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness
 from novikov_opt.terms.coupling import Coupling

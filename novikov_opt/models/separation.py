@@ -1,6 +1,7 @@
 """The min-γ problem: can the points be separated, by how much, and if not, by how little do they fail?"""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -29,7 +30,6 @@ from novikov_opt.numerics.arrays import (
     side_by_side,
     squared_norms,
 )
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import Rounded, roundoff
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Witness
@@ -133,7 +133,7 @@ class Separation(RoundingModel[SeparationSolution]):
         object.__setattr__(self, "lifted", SVM(lifted, C=np.inf, kernel=inner, intercept=False))
 
     @staticmethod
-    def of_points(points: Matrix, kernel: Kernel | None = None) -> "Separation":
+    def of_points(points: Matrix, kernel: Kernel | None = None) -> Separation:
         """The separation of points vⱼ, as they are, from the origin."""
         V = as_matrix(points, "points")
         data = Dataset(V, np.ones(V.shape[0], int)).with_classes(np.array([-1, 1]))

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     upper: float
     gap: float
 
-    def negated(self) -> "Step":
+    def negated(self) -> Step:
         return self._replace(objective=-self.objective, lower=-self.upper, upper=-self.lower)
 
 

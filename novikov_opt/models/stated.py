@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
@@ -24,7 +25,6 @@ from novikov_opt.models.candidate import Candidate, vector
 from novikov_opt.models.composed import Composed
 from novikov_opt.models.solution import Outcome, Solution
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Status, Witness
 from novikov_opt.optimality.conic import Conic
 from novikov_opt.terms.own import violation
@@ -399,6 +399,6 @@ def from_cvxpy(problem: cp.Problem) -> Recognised | Unread:
         return Unread(problem, str(cause))
 
 
-def _first_fault(part: "cp.Expression | cp.Constraint | cp.Minimize") -> object:
+def _first_fault(part: cp.Expression | cp.Constraint | cp.Minimize) -> object:
     """The smallest piece that breaks the rules."""
     return next((_first_fault(arg) for arg in part.args if not arg.is_dcp()), part)

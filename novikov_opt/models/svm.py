@@ -1,6 +1,9 @@
 """The support vector machine, and every variant of it that a loss, a penalty and constraints can state."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +17,6 @@ from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.convex import Convex
 from novikov_opt.models.solution import DecisionSolution, Outcome, classified
 from novikov_opt.numerics.arrays import Array, ones_column, positive
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.rounding import Rounded
 from novikov_opt.optimality.certificate import Witness
 from novikov_opt.terms.losses import Hinge, Loss, ResidualLoss
@@ -55,7 +57,7 @@ class SVMSolution(DecisionSolution):
         ]
         return np.select(places, ["misclassified", "inside the margin", "on the margin"], "beyond the margin")
 
-    def table(self) -> "DataFrame":
+    def table(self) -> DataFrame:
         """A data frame of each row's margin, slack, multiplier and role."""
         import pandas as pd
 

@@ -1,15 +1,15 @@
 """Checked float64 matrices, dense or sparse, and the few operations that differ between the two."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.numerics.compiled import compiled, sooner
 
-Array: TypeAlias = np.ndarray
-Matrix: TypeAlias = Any  # a C-ordered float64 array, or a canonical `csr_array`
-Index: TypeAlias = Array | slice
+type Array = np.ndarray
+type Matrix = Any  # a C-ordered float64 array, or a canonical `csr_array`
+type Index = Array | slice
 
 EPS = float(np.finfo(float).eps)
 _ALWAYS_DENSE, _NEVER_DENSE = 3e4, 2e6  # entries of a matrix
@@ -201,7 +201,7 @@ def equal_rows(X: Matrix) -> Array:
     X = X.copy()
     X.eliminate_zeros()
     seen: dict[bytes, int] = {}
-    spans = map(slice, X.indptr[:-1], X.indptr[1:])
+    spans = map(slice, X.indptr[:-1], X.indptr[1:], strict=True)
     keys = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
     return np.array([seen.setdefault(key, len(seen)) for key in keys])
 

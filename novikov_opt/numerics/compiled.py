@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _LOADING = 0.3  # seconds, about
 _PLAIN_STEP = 3e-7  # seconds for one turn of a loop in plain Python
@@ -20,7 +18,7 @@ def load_compiler() -> None:
     _forgone = _LOADING
 
 
-def compiled(loop: F) -> F:
+def compiled[F: Callable[..., Any]](loop: F) -> F:
     """Compile a function on first use, with any compiled ones that it calls, and keep that on disk."""
 
     def calling(version: str) -> Callable[..., Any]:
@@ -46,7 +44,7 @@ def compiled(loop: F) -> F:
     return cast(F, call)
 
 
-def or_in_numpy(same: Callable[..., object]) -> Callable[[F], F]:
+def or_in_numpy[F: Callable[..., Any]](same: Callable[..., object]) -> Callable[[F], F]:
     """Compile a loop that is one NumPy call, and use that call where its caller runs as plain Python."""
 
     def decorate(loop: F) -> F:
@@ -56,7 +54,7 @@ def or_in_numpy(same: Callable[..., object]) -> Callable[[F], F]:
     return decorate
 
 
-def sooner(loop: F, steps: float) -> F:
+def sooner[F: Callable[..., Any]](loop: F, steps: float) -> F:
     """A compiled loop, or the same loop in plain Python until the time lost that way would pay for loading."""
     global _forgone
     _forgone += _PLAIN_STEP * steps

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from math import inf
 from time import perf_counter
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _cutoff = ContextVar("cutoff", default=inf)
 
@@ -15,7 +12,7 @@ class OutOfTime(Exception):
     """The work was dropped between two of its pieces."""
 
 
-def by_cutoff(cutoff: float, work: Callable[[], T]) -> T:
+def by_cutoff[T](cutoff: float, work: Callable[[], T]) -> T:
     """Do the work, unless `perf_counter` passes the cutoff first."""
     token = _cutoff.set(cutoff)
     try:
@@ -24,7 +21,7 @@ def by_cutoff(cutoff: float, work: Callable[[], T]) -> T:
         _cutoff.reset(token)
 
 
-def in_time(pieces: Iterable[T]) -> Iterator[T]:
+def in_time[T](pieces: Iterable[T]) -> Iterator[T]:
     """The pieces, for as long as there is time to begin another."""
     cutoff = _cutoff.get()
     for piece in pieces:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -13,7 +12,7 @@ from novikov_opt.numerics.arrays import EPS, Array, Matrix, dense
 from novikov_opt.numerics.deadline import in_time
 from novikov_opt.numerics.machine import own_threads, require_memory
 
-Solve: TypeAlias = Callable[[Array], Array]
+type Solve = Callable[[Array], Array]
 
 
 LARGEST = 10_000  # the side of a dense matrix that is factored at each step

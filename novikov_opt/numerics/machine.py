@@ -1,5 +1,7 @@
 """The machine's memory and cores, and what our threads and processes must leave as they found it."""
 
+from __future__ import annotations
+
 import os
 import sys
 import threading
@@ -12,14 +14,12 @@ from itertools import chain, dropwhile, repeat, takewhile
 from pathlib import Path
 from traceback import walk_stack
 from types import FrameType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from threadpoolctl import LibController
 
 from novikov_opt.numerics.deadline import in_time
-
-T = TypeVar("T")
 
 _FEW_FLOATS = 4e6  # up to this, asking how much memory is free costs more than it guards
 _WATCH_SECONDS = 0.2  # between looks at whether a worker's caller still lives
@@ -87,7 +87,7 @@ def require_memory(floats: float, purpose: str) -> None:
 
 
 @cache
-def _blas() -> tuple[list["LibController"], AbstractContextManager[object]]:
+def _blas() -> tuple[list[LibController], AbstractContextManager[object]]:
     """The BLAS libraries, and a context in which to set their threads.
 
     From threadpoolctl 3.8, a thread that sets OpenBLAS's count shuts out all others until it leaves a limit's
@@ -210,7 +210,7 @@ def _pool(cores: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores, thread_name_prefix="novikov_opt")
 
 
-def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
+def in_parallel[T](work: Callable[[T], None], pieces: Sequence[T]) -> None:
     """Call `work` on every piece, on all cores. The work must release the GIL to gain from it."""
     queue, dropped = iter(pieces), getattr(_inside, "dropped", None)
 
@@ -239,7 +239,7 @@ def in_parallel(work: Callable[[T], None], pieces: Sequence[T]) -> None:
                     helper.result()
 
 
-def concurrently(jobs: Iterable[Iterable[T]], allowed: bool) -> Generator[T, None, None]:
+def concurrently[T](jobs: Iterable[Iterable[T]], allowed: bool) -> Generator[T]:
     """The jobs' items, in order. If `allowed`, threads take whole jobs, and then help the others' `in_parallel`."""
     is_inside = getattr(_inside, "busy", False) or getattr(_inside, "dropped", None)
     if not allowed or is_inside or len(jobs := list(jobs)) < 2:

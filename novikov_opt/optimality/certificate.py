@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf, isfinite, nan
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from novikov_opt.data.display import Tabular
 from novikov_opt.numerics.arrays import Array
 
-P = TypeVar("P")
 Basis = Literal["duality", "exhaustive", "residual", "stationarity"]
 
 
@@ -44,7 +43,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Witness(Generic[P]):
+class Witness[P]:
     """A proved bound on the optimum, and the point that it comes from.
 
     Attributes:
@@ -115,7 +114,7 @@ class Certificate(Tabular):
         """The number that must fall to `tol`: the largest of the residuals and, given a proof, the gap."""
         return _error(self.gap, self.residuals, self.basis)
 
-    def negated(self) -> "Certificate":
+    def negated(self) -> Certificate:
         """That of minus the objective."""
         borrowed = {"lower": "upper", "upper": "lower"}.get(self.borrowed, "")
         return replace(self, lower=0.0 - self.upper, upper=0.0 - self.lower, borrowed=borrowed)

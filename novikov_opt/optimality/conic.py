@@ -6,6 +6,8 @@ Any z in the dual cone with Px + c + Aᵀz = 0 would bound the optimum from belo
 only nearly, so this gives residuals and an estimate, and no bound.
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -23,11 +25,11 @@ class Conic(NamedTuple):
     c: Array
     A: Matrix
     b: Array
-    cones: "ConeDims"
+    cones: ConeDims
     offset: float
 
     @staticmethod
-    def of(problem: "Problem") -> "Conic":
+    def of(problem: Problem) -> Conic:
         data, _, inverse = problem.get_problem_data("CLARABEL")
         size = len(data["c"])
         P = sparse.csr_array(data.get("P", (size, size)))
@@ -58,7 +60,7 @@ def _typical(M: Matrix, v: Array) -> Array:
     return abs(M) @ weights / np.maximum((M != 0) @ weights, 1e-300) * weights.max()
 
 
-def _outside_dual(v: Array, cones: "ConeDims") -> float:
+def _outside_dual(v: Array, cones: ConeDims) -> float:
     """How far v is outside the dual cone, in Clarabel's layout."""
     powers = [[alpha, 1 - alpha] for alpha in cones.p3d] + list(cones.pnd)
     sizes = [cones.zero, cones.nonneg, *cones.soc, *(k * (k + 1) // 2 for k in cones.psd), 3 * cones.exp]

@@ -88,7 +88,7 @@ def orthogonal(
         ) is None:
             return None
         v[rows], error[rows] = found
-    return list(map(Rounded, np.split(v, ends), np.split(error, ends)))
+    return list(map(Rounded, np.split(v, ends), np.split(error, ends), strict=True))
 
 
 def _stacked(composite: Composite, X: Matrix, columns: Array, rows: list[Array], ends: Array) -> Matrix:
@@ -96,7 +96,7 @@ def _stacked(composite: Composite, X: Matrix, columns: Array, rows: list[Array],
     fit, size = composite.fit, len(composite.cost)
     own, signs = np.arange(X.shape[0])[fit.rows][rows[0]], fit.signed(np.ones(len(fit.weights)))[rows[0]]
     pairs = [(X[own], fit.E[rows[0]])]
-    for block, chosen in zip(composite.blocks, map(np.subtract, rows[1:], ends), strict=True):
+    for block, chosen in zip(composite.blocks, map(np.subtract, rows[1:], ends, strict=True), strict=True):
         pairs.append(
             (
                 block.A[chosen][:, columns],

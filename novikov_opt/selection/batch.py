@@ -1,8 +1,8 @@
 """Related SVMs, solved without the overhead of a model each, and certified together."""
 
+from functools import cached_property
 from statistics import fmean
 from time import perf_counter
-from typing import TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.solution import Seconds, Step
 from novikov_opt.models.svm import SVMSolution
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import in_parallel
 from novikov_opt.optimality.batch import Batch, batch_bounds
 from novikov_opt.optimality.certificate import Status, Witness, judge
@@ -35,8 +34,8 @@ _ROWS_AT_ONCE = 2e5  # of the pairs that are chunked and then certified together
 _FINEST = 1e-11  # of a gradient in float64
 _SHARE_OF_TOL = 0.2  # the accuracy of the gradient that most often gives the gap
 
-_Found: TypeAlias = dict[int, tuple[Swept, Array]]  # for some pairs: the answer, and the scores of their rows
-_Solved: TypeAlias = dict[int, SVMSolution | None]
+type _Found = dict[int, tuple[Swept, Array]]  # for some pairs: the answer, and the scores of their rows
+type _Solved = dict[int, SVMSolution | None]
 
 
 def is_worth_batching(data: Dataset) -> bool:

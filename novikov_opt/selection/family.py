@@ -6,6 +6,7 @@ leaves in doubt, are ordinary solves, each of which starts from the one at the C
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,7 +17,6 @@ from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.models.convex import Convex
 from novikov_opt.models.solution import FunctionSolution
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import in_parallel
 from novikov_opt.selection.gram import MOST_THREADED, Gram
 from novikov_opt.selection.problems import Problem, Problems, Scheme

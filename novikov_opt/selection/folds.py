@@ -1,14 +1,12 @@
 """Folds that keep related rows together."""
 
-from typing import TypeAlias
-
 import numpy as np
 from scipy import sparse
 
 from novikov_opt.data.sample import Sample
 from novikov_opt.numerics.arrays import Array, Matrix, dense, equal_rows
 
-Split: TypeAlias = tuple[Array, Array]  # the training rows and the test rows
+type Split = tuple[Array, Array]  # the training rows and the test rows
 
 _MOSTLY_REPEATS = 0.3  # with fewer distinct rows than this share, tying equal rows would leave too few units
 _AS_OFTEN = 0.5  # of the repeats that the table has

@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     ratio: float | None = None
 
     @staticmethod
-    def around(middle: float, ratio: float, below: int, above: int) -> "Axis":
+    def around(middle: float, ratio: float, below: int, above: int) -> Axis:
         return Axis([_rounded(middle * ratio**k) for k in range(-below, above + 1)], ratio)
 
 

@@ -1,8 +1,10 @@
 """A model along one parameter."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,17 +21,16 @@ from novikov_opt.terms.losses import Hinge
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Value = TypeVar("Value")
 
 _MOST_HELD = 15_000  # rows, whose kernel matrix takes 1,800 MB
 
 
-def path(
+def path[Value](
     build: Callable[[Value], Model | Stated] | Stated,
     values: Iterable[Value],
     solver: str | Solver = "auto",
     tol: float = 1e-6,
-) -> "DataFrame":
+) -> DataFrame:
     """Solve `build(value)` for each value in turn, each from the last solution, and each certified.
 
     In place of `build`, a CVXPY problem with one parameter is solved for each value of that.

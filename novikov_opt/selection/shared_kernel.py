@@ -22,7 +22,7 @@ class SharedKernel(Kernel):
         self.is_symmetric = kernel.is_symmetric
         self._diagonal, self._bounded = kernel.diagonal(X), dict[bool, Bounded]()
 
-    def __reduce__(self) -> tuple[type["SharedKernel"], tuple[Kernel, Matrix]]:
+    def __reduce__(self) -> tuple[type[SharedKernel], tuple[Kernel, Matrix]]:
         return SharedKernel, (self.kernel, self.X)  # a worker prepares its own blocks
 
     def blocks(self, A: Matrix, B: Matrix, dtype: DTypeLike = float) -> Blocks:

@@ -4,7 +4,7 @@ A score that a sweep leaves in doubt is NaN. None is certified: they are as accu
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from novikov_opt.selection.gram import Gram
 from novikov_opt.selection.problems import Problems
 from novikov_opt.terms.piecewise import Piecewise
 
-Held: TypeAlias = tuple[Array, Array]  # a fold's weights, and its test rows
+type Held = tuple[Array, Array]  # a fold's weights, and its test rows
 
 _ACCURACY = 1e-3  # of the optimality conditions, as a share of a typical score
 _FINER = 0.1  # a kernel that is not radial may have low rank, which magnifies what is left at other rows

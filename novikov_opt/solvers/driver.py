@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from math import inf, isfinite
 from time import perf_counter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from novikov_opt.numerics.deadline import OutOfTime, by_cutoff
 from novikov_opt.numerics.machine import own_threads
 from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, Status, Witness
 from novikov_opt.solvers.protocol import Context, Nested, Solver
-
-S = TypeVar("S", bound=Solution)
-T = TypeVar("T")
 
 _FREE_CHECKS = 50  # the first candidates that are not interim are all checked
 _WORK_PER_CHECK = 30  # after that, a solver works this many times as much as the check that follows,
@@ -49,7 +46,7 @@ class Best(NamedTuple):
     stationary: Witness | None = None
 
 
-class Run(Generic[S]):
+class Run[S: Solution]:
     """One solve: named solvers in turn, until the certificate is settled."""
 
     may_stall = True
@@ -80,7 +77,7 @@ class Run(Generic[S]):
     def certificate(self) -> Certificate:
         return self.shown.certificate
 
-    def finish(self, show: Callable[["Run"], None] | None = None) -> S:
+    def finish(self, show: Callable[[Run], None] | None = None) -> S:
         try:
             for _ in self.steps():
                 if show:
@@ -152,7 +149,7 @@ class Run(Generic[S]):
             return str(error)
         return "the solver ended short of the tolerance"
 
-    def _timed(self, work: Callable[[], T]) -> T:
+    def _timed[T](self, work: Callable[[], T]) -> T:
         """Do some of the solver's work, on its clock."""
         began = perf_counter()
         try:

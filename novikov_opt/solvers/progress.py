@@ -1,5 +1,7 @@
 """Progress bars on standard error."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +22,7 @@ def wanted(progress: bool | None) -> bool:
     return bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
 
 
-def bars(progress: bool | None) -> "Progress":
+def bars(progress: bool | None) -> Progress:
     """A display that vanishes at its end, and leaves standard output alone. It is silent unless `wanted`."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn

@@ -4,18 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
 from time import perf_counter
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from novikov_opt.models.base import Model
 from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.solution import Solution
-from novikov_opt.numerics.caching import cached_property
-
-S = TypeVar("S", bound=Solution)
 
 CACHE_MB = 2000.0
 
@@ -35,10 +33,10 @@ class SolverError(ArithmeticError):
 class Nested(Protocol):
     """A solve within a solve."""
 
-    def __call__(
+    def __call__[S: Solution](
         self,
         model: Model[S],
-        solver: "str | Solver" = ...,
+        solver: str | Solver = ...,
         tol: float = ...,
         start: Solution | Candidate | None = ...,
     ) -> S: ...

@@ -1,5 +1,7 @@
 """Solvers by name, and the three ways to use one: `solve`, `iterate` and `certify`."""
 
+from __future__ import annotations
+
 import sys
 import warnings
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from math import inf
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model, Stated
@@ -28,9 +30,6 @@ from novikov_opt.solvers.routes import routes_for
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
-
-S = TypeVar("S", bound=Solution)
-T = TypeVar("T", bound=Solution)
 
 
 class NotCertifiedWarning(UserWarning):
@@ -86,7 +85,7 @@ def available(model: Model | Stated | None = None) -> list[str]:
     return ["auto", *(name for name, solver in solvers if model is None or not solver.refusal(model))]
 
 
-def as_model(model: Model[S] | Stated) -> Model[S]:
+def as_model[S: Solution](model: Model[S] | Stated) -> Model[S]:
     """A model as it is, and a CVXPY problem as a model."""
     if isinstance(model, Model):
         return model
@@ -97,7 +96,7 @@ def as_model(model: Model[S] | Stated) -> Model[S]:
     return cast(Model[S], from_cvxpy(model))
 
 
-def begin(
+def begin[S: Solution](
     model: Model[S],
     solver: str | Solver,
     tol: float,
@@ -116,7 +115,7 @@ def begin(
     if not isinstance(start, Solution | Candidate | None):
         raise TypeError(f"start is a Solution or a Candidate, not {type(start).__name__}")
 
-    def nested(
+    def nested[T: Solution](
         model: Model[T],
         solver: str | Solver = "auto",
         tol: float | None = None,
@@ -149,7 +148,7 @@ def _deadline(time_limit: float | None) -> float:
     return inf if time_limit is None else perf_counter() + positive(time_limit, "time_limit", infinite=True)
 
 
-def solve(
+def solve[S: Solution](
     model: Model[S] | Stated,
     solver: str | Solver = "auto",
     tol: float = 1e-6,
@@ -193,14 +192,14 @@ def solve(
     return solution
 
 
-def _finished(run: Run[S], progress: bool | None) -> S:
+def _finished[S: Solution](run: Run[S], progress: bool | None) -> S:
     if not wanted(progress):
         return run.finish()
     with closing(Bar()) as bar:
         return run.finish(bar.show)
 
 
-def solved(
+def solved[S: Solution](
     model: Model[S],
     solver: str | Solver = "auto",
     tol: float = 1e-6,
@@ -221,7 +220,7 @@ def solved(
     return solution
 
 
-def iterate(
+def iterate[S: Solution](
     model: Model[S] | Stated,
     solver: str | Solver = "auto",
     tol: float = 1e-6,
@@ -264,7 +263,7 @@ def iterate(
 
 
 def certify(
-    model: Model | Stated, answer: "Candidate | Solution | BaseEstimator | None" = None, tol: float = 1e-6
+    model: Model | Stated, answer: Candidate | Solution | BaseEstimator | None = None, tol: float = 1e-6
 ) -> Certificate:
     """Judge anyone's answer: a `Candidate`, a `Solution`, or a fitted estimator such as `SVC` or `LinearSVR`.
 
@@ -295,7 +294,7 @@ def certify(
     return certificate if model.sense > 0 else certificate.negated()
 
 
-def _certified(model: Model, answer: "Candidate | Solution | BaseEstimator", tol: float) -> Certificate:
+def _certified(model: Model, answer: Candidate | Solution | BaseEstimator, tol: float) -> Certificate:
     context = begin(model, "auto", tol, inf, None).context
     _require_unchanged(model)
     answer = answer.point if isinstance(answer, Solution) else answer

@@ -4,7 +4,7 @@ A condition looks only at the problem and at whether there is a start, never at 
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from novikov_opt.models.candidate import Candidate
 from novikov_opt.models.composed import primal_of
 from novikov_opt.models.fusion import Fusion
 from novikov_opt.numerics.arrays import spread_of, stored
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.factor import LARGEST
 from novikov_opt.solvers.methods import tuned
 from novikov_opt.solvers.methods.cvxpy import CVXPY, library_for

@@ -77,7 +77,7 @@ class PerceptronStream:
             state.clean >= run + growth * state.corrections for state in self._states
         )
 
-    def show(self, X: Matrix, y: ArrayLike) -> "PerceptronStream":
+    def show(self, X: Matrix, y: ArrayLike) -> PerceptronStream:
         """Show these objects, in order."""
         data = Dataset(checked_matrix(X, self._columns), y)
         if (unknown := data.y[~np.isin(data.y, self.classes)]).size:

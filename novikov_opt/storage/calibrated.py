@@ -28,7 +28,7 @@ class Isotonic:
     heights: Sequence[Array]
 
     def probabilities(self, scores: Array, classes: int) -> Array:
-        heights = np.column_stack([*map(np.interp, scores.T, self.scores, self.heights)])
+        heights = np.column_stack([*map(np.interp, scores.T, self.scores, self.heights, strict=True)])
         if classes == 2:
             return np.column_stack([1 - heights, heights])
         heights[~heights.any(1)] = 1

@@ -51,7 +51,7 @@ class SavedClassifier(Tabular):
     notes: Mapping[str, Any]  # JSON
 
     @staticmethod
-    def of(fitted: "BaseEstimator | SavedClassifier") -> "SavedClassifier":
+    def of(fitted: BaseEstimator | SavedClassifier) -> SavedClassifier:
         """From one of our estimators, or from pipelines, searches and calibrations around one."""
         if isinstance(fitted, SavedClassifier):
             return fitted

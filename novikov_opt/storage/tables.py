@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from novikov_opt.estimators.tables import spelt_as
 from novikov_opt.numerics.arrays import Array, Matrix, as_matrix, checked_matrix, dense
 
-Cells: TypeAlias = Any  # a data frame, or a matrix of any type
-Step: TypeAlias = Callable[[Cells], Cells]
+type Cells = Any  # a data frame, or a matrix of any type
+type Step = Callable[[Cells], Cells]
 
 
 class OnCells:
@@ -39,7 +39,7 @@ class Fill(OnCells):
     flagged: Array
 
     @staticmethod
-    def by(values: Array) -> "Fill":
+    def by(values: Array) -> Fill:
         return Fill(np.nan, values, np.arange(len(values)), np.empty(0, int))
 
     def __call__(self, X: Cells) -> Cells:
@@ -83,7 +83,7 @@ class Lookup(OnCells):
     is_sparse: bool
 
     @staticmethod
-    def of(encoder: BaseEstimator, widths: Sequence[int]) -> "Lookup":
+    def of(encoder: BaseEstimator, widths: Sequence[int]) -> Lookup:
         """By asking a fitted encoder for each category in turn, so that all its options are kept."""
         import pandas as pd
 
@@ -110,7 +110,7 @@ class Lookup(OnCells):
                 unseen = np.array(["".join(map(str, own)) + "?"], object)
             try:
                 tables.append(encoded(column, np.append(own, unseen)))
-            except (TypeError, ValueError):  # it takes no other category
+            except TypeError, ValueError:  # it takes no other category
                 tables.append(encoded(column, own))
         is_sparse = getattr(encoder, "sparse_output", False)
         return Lookup([own.astype(object) for own in categories], tables, is_sparse)

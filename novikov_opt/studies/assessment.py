@@ -1,12 +1,12 @@
 """How good some predictions are, beside guessing, and what to say if they are no good."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from novikov_opt.numerics.arrays import Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.studies.intervals import error_interval, rms_interval
 
 _CONFIDENCE = 0.95

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from math import inf, isfinite
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -38,10 +38,9 @@ from novikov_opt.studies.store import Entrant, Kept, Store
 from novikov_opt.studies.trials import SEED_NAMES, Trial
 from novikov_opt.studies.worker import packed
 
-Name = TypeVar("Name")  # anything that prints
-One: TypeAlias = Model | Stated
-Models: TypeAlias = One | Iterable[One] | Mapping[Name, One | Iterable[One]]
-FilePath: TypeAlias = str | PathLike[str]
+type One = Model | Stated
+type Models[Name] = One | Iterable[One] | Mapping[Name, One | Iterable[One]]
+type FilePath = str | PathLike[str]
 
 MAX_STEPS = 100_000
 _GENERAL = ["osqp", "clarabel", "scs"]  # these solve the form that they are given
@@ -110,7 +109,7 @@ def require_problems(names: list[str], known: Iterable[str]) -> list[str]:
     return names
 
 
-def compare(
+def compare[Name](
     models: Models[Name],
     solvers: str | Solver | Iterable[str | Solver] | None = None,
     tol: float | Iterable[float] = 1e-6,
@@ -240,7 +239,7 @@ def _seeds(seeds: int | Iterable[int] | None) -> list[int] | None:
     return [*map(int, listed)]
 
 
-def _problems(models: Models[Name]) -> dict[str, dict[str, Model]]:
+def _problems[Name](models: Models[Name]) -> dict[str, dict[str, Model]]:
     """The models by name and form."""
     given = models if isinstance(models, Mapping) else {"": models}
     pairs = [

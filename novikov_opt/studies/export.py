@@ -1,5 +1,7 @@
 """A quadratic program as matrices, or as an MPS file, for a solver outside this package."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from os import PathLike
@@ -45,7 +47,7 @@ class QP:
     upper: Array
     offset: float
     _form: Form[Candidate] = field(repr=False)
-    _chain: "SolvingChain" = field(repr=False)
+    _chain: SolvingChain = field(repr=False)
     _inverse: list[Any] = field(repr=False)  # each reduction has its own kind
 
     def candidate(self, x: ArrayLike) -> Candidate:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from inspect import getattr_static
@@ -24,7 +24,6 @@ from scipy import sparse
 
 from novikov_opt.data.dataset import Dataset
 from novikov_opt.models.base import Model
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.studies.environment import versions
 
@@ -37,6 +36,8 @@ _BOOKKEEPING = {
     "__module__",
     "__doc__",
     "__annotations__",
+    "__annotations_cache__",
+    "__annotate_func__",
     "__firstlineno__",
     "_abc_impl",
     "__slotnames__",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import inf, isfinite, nan
 from time import perf_counter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from novikov_opt.optimality.certificate import NO_LOWER, NO_UPPER, Certificate, 
 from novikov_opt.solvers.driver import LATE, Run
 from novikov_opt.solvers.protocol import Solver
 from novikov_opt.solvers.registry import begin
-
-T = TypeVar("T")
 
 _HEARTBEAT = 0.5  # seconds between two signs of life
 _CHECKING = 30.0, 5  # a run's checks may take these seconds, or this many time limits if that is more
@@ -33,7 +31,7 @@ class Reference(NamedTuple):
     upper: Witness = NO_UPPER
 
     @staticmethod
-    def of(model: Model, tol: float, time_limit: float) -> "Reference":
+    def of(model: Model, tol: float, time_limit: float) -> Reference:
         if not model.provable:
             return Reference()
         run = begin(primal_of(model) or model, "auto", tol, perf_counter() + time_limit)
@@ -69,7 +67,7 @@ class Refereed(Run):
     limits: Limits
     reference: Reference
 
-    def _timed(self, work: Callable[[], T]) -> T:
+    def _timed[T](self, work: Callable[[], T]) -> T:
         self.context.deadline = (
             perf_counter() + getattr(self, "limits", Limits(inf, inf)).seconds - self.seconds
         )

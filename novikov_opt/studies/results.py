@@ -1,21 +1,23 @@
 """A comparison's rows, and the statistics that sum them up."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf, isfinite, nan
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from novikov_opt.models.base import Model
 from novikov_opt.numerics.arrays import positive
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.studies.rows import REFUSED, Problem, Row
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Measure: TypeAlias = Literal["time", "iterations", "memory"]
+type Measure = Literal["time", "iterations", "memory"]
 
 _MEASURES = {"time": "seconds", "iterations": "iterations", "memory": "peak_mb"}
 _AS_THEY_ARE = (
@@ -118,13 +120,13 @@ class Results:
             "library_options": details.get("options", {}),
         }
 
-    def frame(self) -> "DataFrame":
+    def frame(self) -> DataFrame:
         """The rows as a data frame."""
         import pandas as pd
 
         return pd.DataFrame(self.records())
 
-    def medians(self) -> "DataFrame":
+    def medians(self) -> DataFrame:
         """A data frame with a row for each machine, model, tolerance and solver that ran, over its seeds.
 
         `seconds`, `iterations` and `peak_mb` are medians, in which a seed that was not solved counts as infinite. Each
@@ -134,7 +136,7 @@ class Results:
         return self._medians.copy()
 
     @cached_property
-    def _medians(self) -> "DataFrame":
+    def _medians(self) -> DataFrame:
         import pandas as pd
 
         cells: dict[tuple[str, str, float, str], list[Row]] = {}
@@ -173,7 +175,7 @@ class Results:
             ],
         )
 
-    def _costs(self, by: str, tol: float | None) -> list["DataFrame"]:
+    def _costs(self, by: str, tol: float | None) -> list[DataFrame]:
         """For each machine, a problem × solver table of medians: infinite if not solved, and NaN if not run."""
         import pandas as pd
 
@@ -188,7 +190,7 @@ class Results:
             tables += [table.reindex(index=index, columns=own.solver.unique())] if problems else []
         return tables
 
-    def summary(self, by: Measure = "time", tol: float | None = None) -> "DataFrame":
+    def summary(self, by: Measure = "time", tol: float | None = None) -> DataFrame:
         """A data frame with a row for each problem and tolerance, and a column for each solver.
 
         A cell holds the median seconds, iterations or peak megabytes. It is infinite where the problem was not
@@ -198,7 +200,7 @@ class Results:
 
         return pd.concat(self._costs(by, tol) or [pd.DataFrame()], axis=1, sort=False)
 
-    def means(self, shift: float = 0.01) -> "DataFrame":
+    def means(self, shift: float = 0.01) -> DataFrame:
         """A data frame of shifted geometric means, exp(mean ln(t + shift)) − shift, for each tolerance.
 
         A problem that is not solved counts as the time limit, or as the longest time if that is more. The
@@ -220,7 +222,7 @@ class Results:
             records, columns=["tol", "solver", "solved", "failed", "skipped", "seconds", "relative"]
         )
 
-    def profiles(self, tol: float | None = None, by: Measure = "time") -> "DataFrame":
+    def profiles(self, tol: float | None = None, by: Measure = "time") -> DataFrame:
         """Dolan and Moré's performance profiles, as a data frame with a column for each solver.
 
         At the index τ stands the share of the problems that it solved within τ times the least cost of any solver on

@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf, nan
-from typing import TypeVar
 
 from novikov_opt.composite.statement import Statement
 from novikov_opt.models.base import Model
 from novikov_opt.models.composed import primal_of
 from novikov_opt.models.regression import Regression
 from novikov_opt.models.solution import Solution
-
-K = TypeVar("K")
 
 REFUSED, TIMEOUT, FAILED = "refused", "timeout", "failed"
 UNSEEDED = "its repeats differ, so it uses chance that the study cannot seed; draw from context.rng"
@@ -26,14 +23,14 @@ class Problem:
     is_regression: bool = False
 
     @staticmethod
-    def of(forms: Mapping[str, Model]) -> "Problem":
+    def of(forms: Mapping[str, Model]) -> Problem:
         return Problem(
             {form: model.statement() for form, model in forms.items()},
             {form: model.maximises == (model.sense > 0) for form, model in forms.items()},
             any(isinstance(primal_of(model), Regression) for model in forms.values()),
         )
 
-    def joined(self, other: "Problem") -> "Problem":
+    def joined(self, other: Problem) -> Problem:
         """With the forms of both."""
         return replace(
             self,
@@ -110,7 +107,7 @@ def unused(name: str, taken: Mapping[str, object] | Sequence[str]) -> str:
     return next(n for n in (name, *(f"{name} #{k + 2}" for k in range(len(taken)))) if n not in taken)
 
 
-def labels(entrants: Mapping[K, tuple[str, Mapping[str, str]]]) -> dict[K, str]:
+def labels[K](entrants: Mapping[K, tuple[str, Mapping[str, str]]]) -> dict[K, str]:
     """A label for each name with its settings. Equal names get the settings in which they differ, or else a number."""
     found: dict[K, str] = {}
     for key, (name, settings) in entrants.items():

@@ -19,9 +19,7 @@ _LOOK = 0.05  # seconds between two looks for rows
 _ENDING = 10.0  # seconds to wait for the jobs to stop
 
 
-def spread(
-    groups: Sequence[Sequence[Trial]], threads: int | None, n_jobs: int | None
-) -> Generator[Kept, None, None]:
+def spread(groups: Sequence[Sequence[Trial]], threads: int | None, n_jobs: int | None) -> Generator[Kept]:
     """The rows of each problem's trials. One job takes a whole problem, so that rivals share a machine."""
     from joblib import effective_n_jobs
     from joblib.parallel import get_active_backend
@@ -47,7 +45,7 @@ def spread(
     tasks: set[Future] = set()
     try:
         for share in np.array_split(np.arange(len(groups)), min(len(groups), _SHARES_A_JOB * jobs)):
-            trials = packed([trial for k in share for trial in groups[k]])
+            trials = packed([trial for k in share.tolist() for trial in groups[k]])
             tasks.add(executor.submit(_post_rows, trials, threads, post, stop))
         while tasks:
             done, tasks = wait(tasks, _LOOK)

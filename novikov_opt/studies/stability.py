@@ -1,5 +1,7 @@
 """How far selected bands can be trusted. One fit finds bands even in shuffled labels."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 def band_stability(
     model: Fusion, resamples: int = 20, shuffles: int = 5, *, seed: int = 0, n_jobs: int | None = None
-) -> "DataFrame":
+) -> DataFrame:
     """A data frame of the model's bands, with how often each recurs, beside what shuffled labels give.
 
     A band recurs in a fit that selects at least half of its features. Each resample is half of each class,

@@ -74,7 +74,7 @@ class Store:
         with open(path, "ab" if create else "rb"):
             pass
         with self._refusing():
-            self._base = sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", _WAIT, uri=True)
+            self._base = sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", timeout=_WAIT, uri=True)
         try:
             with self._refusing():
                 self._open(create)

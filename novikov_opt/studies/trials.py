@@ -10,7 +10,6 @@ from math import inf, nan
 from numbers import Integral
 from threading import Event
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 
@@ -33,8 +32,6 @@ from novikov_opt.studies.referee import Judged, Limits, Reference, refereed
 from novikov_opt.studies.rows import REFUSED, TIMEOUT, UNSEEDED, Row
 from novikov_opt.studies.store import Entrant, Kept
 from novikov_opt.studies.worker import Worker
-
-M = TypeVar("M", bound=Model)
 
 SEED_NAMES = ("seed", "random_state")
 _WARMING = 180.0  # seconds for imports and for Numba's first compilation
@@ -88,9 +85,7 @@ class Trial:
         return not any(map(self.pending, self.each_seed))
 
 
-def run_trials(
-    trials: Iterable[Trial], threads: int | None, stop: Event | None = None
-) -> Generator[Kept, None, None]:
+def run_trials(trials: Iterable[Trial], threads: int | None, stop: Event | None = None) -> Generator[Kept]:
     """Each row as soon as it is finished. The trials of one problem come together, and share its reference."""
     references: dict[str, Reference] = {}
     with Worker(threads, stop) as worker:
@@ -249,7 +244,7 @@ def _warm(model: bytes, solver: str | Solver) -> None:
                 return
 
 
-def _miniature(model: M) -> M:
+def _miniature[M: Model](model: M) -> M:
     if isinstance(model, Dual):
         return replace(model, primal=_miniature(model.primal))
     if isinstance(model, Bisection):

@@ -1,5 +1,7 @@
 """Tuning, and an estimate of the error from rows that neither the fit nor the tuning saw."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -78,7 +80,7 @@ class Validation(Tabular):
     probabilities: Array | None = None
     tunings: list[Tuning] = field(default_factory=list)
 
-    def confusion(self) -> "DataFrame":
+    def confusion(self) -> DataFrame:
         """A data frame of counts, with a row for each true label and a column for each predicted one."""
         import pandas as pd
 

@@ -16,11 +16,9 @@ from math import inf
 from threading import Event
 from time import perf_counter
 from types import TracebackType
-from typing import IO, Self, TypeVar
+from typing import IO, Self
 
 from novikov_opt.numerics.machine import end_with
-
-T = TypeVar("T")
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
 _LOOK = 0.005  # seconds between two looks at the process's memory
@@ -53,7 +51,7 @@ class Worker:
         self.warmed: set[Hashable] = set()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, function: Callable[..., T], *arguments: object, timeout: float = inf) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: object, timeout: float = inf) -> T:
         """The result. Past `timeout` seconds it raises `TimeoutError`; on a crash, `ChildProcessError`."""
         request = packed((function, arguments))
         if self._process is None:
@@ -67,7 +65,7 @@ class Worker:
                         raise TimeoutError
                 reply = exchange.result()
                 self._look()
-            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            except EOFError, BrokenPipeError, pickle.UnpicklingError:
                 raise ChildProcessError(f"the process crashed with exit code {self.close()}") from None
             except BaseException:  # the time is up, or Ctrl-C
                 self.close()

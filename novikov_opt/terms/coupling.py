@@ -4,12 +4,12 @@ minimise Σ cᵢ·exp(−uᵢ) + 2γ Σ (cosh(uᵢ − uₖ) − 1)   subject to
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
 from novikov_opt.numerics.arrays import EPS, Array
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 
 

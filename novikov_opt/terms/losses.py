@@ -3,6 +3,8 @@
 As a term, a loss of the residual takes v = −r, so that for both kinds a positive multiplier pushes f(x) up.
 """
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -238,7 +240,7 @@ class Logistic(SmoothLoss):
         likelier = 1 / (1 + odds)
         return np.where(v > 0, odds * likelier, likelier), odds * likelier**2
 
-    def expression(self, v: "Expression") -> "Expression":
+    def expression(self, v: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.logistic(-v)
@@ -248,7 +250,7 @@ class Logistic(SmoothLoss):
 
         return entr(slopes) - xlog1py(1 - slopes, -slopes)
 
-    def dual_expression(self, slopes: "Expression") -> "Expression":
+    def dual_expression(self, slopes: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.entr(slopes) + cp.entr(1 - slopes)
@@ -281,11 +283,11 @@ class CustomLoss(Loss):
         object.__setattr__(self, "name", self.name or getattr(self.function, "__name__", "function"))
         try:
             self.function(trial := cp.Variable(3, name="m"))
-        except (ValueError, IndexError):  # it has data for each row, so the model checks it
+        except ValueError, IndexError:  # it has data for each row, so the model checks it
             return
         self.checked(trial)
 
-    def checked(self, margins: "Variable") -> "Expression":
+    def checked(self, margins: Variable) -> Expression:
         """Its expression, which is refused by name unless it is convex and has an entry for each margin."""
         losses = convex_expression(self.function, margins, f"the loss {self.name!r}")
         if losses.shape != margins.shape:
@@ -295,5 +297,5 @@ class CustomLoss(Loss):
     def value(self, v: Array) -> Array:
         return evaluate(self.function, v)
 
-    def expression(self, v: "Expression") -> "Expression":
+    def expression(self, v: Expression) -> Expression:
         return self.function(v)

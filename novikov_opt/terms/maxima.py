@@ -1,5 +1,7 @@
 """A sum of maxima, such as Crammer and Singer's loss for many classes."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -64,13 +66,13 @@ class Maxima(Term):
         )
         return np.maximum(rows - level, 0).ravel(), derivative
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         slack = cp.Variable(len(weights), name="delta")
         return Written(weights @ slack, [v + slack[np.arange(v.size) // self.size] >= 0, slack >= 0])
 
-    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+    def dual_form(self, multipliers: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         sums = cp.sum(cp.reshape(multipliers, (len(weights), self.size), order="C"), axis=1)

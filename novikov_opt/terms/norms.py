@@ -1,5 +1,7 @@
 """Terms made of norms: a sum of Euclidean norms, a ball, a norm's square, and a matrix's quadratic form."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -56,19 +58,19 @@ class Norms(Term):
     def gauge(self, sizes: Array, weights: Array) -> float:
         return (1 + roundoff(len(sizes))) * float((self.norms(sizes) / weights).max())
 
-    def _in_cvxpy(self, v: "Expression") -> "Expression":
+    def _in_cvxpy(self, v: Expression) -> Expression:
         import cvxpy as cp
 
         ends = np.cumsum(np.bincount(self.group))
         return cp.hstack([cp.norm(v[start:end]) for start, end in zip([0, *ends], ends, strict=False)])
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         copy = cp.Variable(v.shape, name="Da")
         return Written(weights @ self._in_cvxpy(copy), [copy - v == 0])
 
-    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+    def dual_form(self, multipliers: Expression, weights: Array) -> Written:
         return Written(0.0, [self._in_cvxpy(multipliers) <= weights])
 
     def recession(self) -> Term:
@@ -133,13 +135,13 @@ class Ball(_Supercoercive):
     def evened(self, step: Array) -> Array:
         return np.full(len(step), np.exp(np.log(step).mean()))
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         copy = cp.Variable(v.shape, name="inside")
         return Written(0.0, [copy - v == 0, cp.norm(copy, self.p) <= self.radius])
 
-    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+    def dual_form(self, multipliers: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         return Written(-self.radius * cp.norm(multipliers, "inf" if self.p == 1 else 2), [])
@@ -176,13 +178,13 @@ class NormSquared(_Supercoercive):
             return clipped, Derivative(1.0 * ~beyond, u, one)
         return p - clipped, Derivative(1.0 * beyond, u, one, -1.0)
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         copy = cp.Variable(v.shape, name="normed")
         return Written(weights[0] * cp.square(cp.norm(copy, self.p)) / 2, [copy - v == 0])
 
-    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+    def dual_form(self, multipliers: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         return Written(-cp.square(cp.norm(multipliers, self._other)) / (2 * weights[0]), [])
@@ -206,7 +208,7 @@ class MatrixForm(_Supercoercive):
     def total(self, v: Rounded, weights: Array) -> float:
         raise NotImplementedError("its value is found from a")
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         raise NotImplementedError("it is written as a part of the quadratic")
 
     def dual_total(self, multipliers: Rounded, weights: Array) -> float:

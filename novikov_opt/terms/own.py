@@ -1,5 +1,7 @@
 """Terms that a user writes in CVXPY. Their values are known, but not their duals."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,7 +19,7 @@ Function = Callable[["Expression"], "Expression"]
 Rules = Callable[["Expression", "Expression"], "Constraint | Sequence[Constraint]"]
 
 
-def convex_expression(function: Function, variable: "Variable", name: str) -> "Expression":
+def convex_expression(function: Function, variable: Variable, name: str) -> Expression:
     """A user's function of `variable`, refused by name unless CVXPY's rules prove it convex."""
     import cvxpy as cp
 
@@ -42,7 +44,7 @@ def evaluate(function: Function, point: Array) -> Array:
     return np.where(np.isnan(values) | (not inside), np.inf, values)
 
 
-def violation(rule: "Constraint", reach: float) -> float:
+def violation(rule: Constraint, reach: float) -> float:
     """The most by which a constraint is broken, or its domain left, as a share of the size of its sides.
 
     Where a side is zero, the size is at least `reach`.
@@ -65,7 +67,7 @@ class OwnFunction(Term):
     def total(self, v: Rounded, weights: Array) -> float:
         return float(weights[0] * evaluate(self.function, v.value).item())
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         return Written(weights[0] * self.function(v), [])
 
 
@@ -73,7 +75,7 @@ class OwnFunction(Term):
 class OwnConstraint(Term):
     """The convex constraint that `rule` makes of v."""
 
-    rule: Callable[["Expression"], "Constraint"]
+    rule: Callable[[Expression], Constraint]
     has_dual = False
     is_constraint = True
 
@@ -86,5 +88,5 @@ class OwnConstraint(Term):
 
         return violation(self.rule(cp.Variable(v.shape, value=v)), float(np.abs(v).max()))
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         return Written(0.0, [self.rule(v)])

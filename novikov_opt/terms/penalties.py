@@ -26,17 +26,17 @@ class Penalty:
     note = ""  # what the formula's symbols mean
 
     @property
-    def terms(self) -> tuple[tuple[float, "Penalty"], ...]:
+    def terms(self) -> tuple[tuple[float, Penalty], ...]:
         """Each term with its weight."""
         return ((1.0, self),)
 
-    def __add__(self, other: "Penalty") -> "Penalty":
+    def __add__(self, other: Penalty) -> Penalty:
         return PenaltySum(self.terms + other.terms) if isinstance(other, Penalty) else NotImplemented
 
-    def __radd__(self, other: int) -> "Penalty":
+    def __radd__(self, other: int) -> Penalty:
         return self if other == 0 else NotImplemented  # so that `sum` works
 
-    def __mul__(self, multiple: float) -> "Penalty":
+    def __mul__(self, multiple: float) -> Penalty:
         multiple = positive(multiple, "a penalty's multiple", zero=True)
         return PenaltySum(tuple((multiple * weight, term) for weight, term in self.terms if multiple))
 

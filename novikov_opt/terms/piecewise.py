@@ -1,5 +1,7 @@
 """Terms that act on each entry alone, and among them those that are linear or quadratic in pieces."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,7 +26,7 @@ class Separable(Term):
     def value(self, v: Array) -> Array:
         """ℓ at each entry."""
 
-    def expression(self, v: "Expression") -> "Expression":
+    def expression(self, v: Expression) -> Expression:
         """ℓ at each entry, in CVXPY."""
         raise NotImplementedError
 
@@ -32,7 +34,7 @@ class Separable(Term):
         """ψ at each s."""
         raise NotImplementedError
 
-    def dual_expression(self, slopes: "Expression") -> "Expression":
+    def dual_expression(self, slopes: Expression) -> Expression:
         """ψ at each s, in CVXPY."""
         raise NotImplementedError
 
@@ -60,13 +62,13 @@ class Separable(Term):
         reach = min(self.upper, -self.lower)
         return float((sizes / weights).max()) / reach if reach else np.inf
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         copy = cp.Variable(v.shape, name="m")
         return Written(weights @ self.expression(copy), [copy - v == 0])
 
-    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+    def dual_form(self, multipliers: Expression, weights: Array) -> Written:
         import cvxpy as cp
 
         low, high = self.box(weights, weights)
@@ -145,13 +147,13 @@ class Piecewise(Separable):
         multipliers = self.project(free, weights)
         return multipliers, Derivative(share * (outside & (multipliers == free)))
 
-    def dual_expression(self, slopes: "Expression") -> "Expression":
+    def dual_expression(self, slopes: Expression) -> Expression:
         import cvxpy as cp
 
         gain = self.corner * slopes - (self.tube * cp.abs(slopes) if self.tube else 0)
         return gain - self.curvature / 2 * cp.square(slopes) if self.curvature else gain
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         # The slacks are explicit, as some solvers mishandle CVXPY's own form of max(0, ·).
         import cvxpy as cp
 

@@ -3,9 +3,11 @@
 Each gives its value, and its best r for fixed squares aᵢ².
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from novikov_opt.terms.penalties import neighbours
 if TYPE_CHECKING:
     from cvxpy import Constraint, Expression
 
-InCVXPY: TypeAlias = "tuple[Expression, list[Constraint], Expression]"
+type InCVXPY = "tuple[Expression, list[Constraint], Expression]"
 
 
 class Prior(ABC):

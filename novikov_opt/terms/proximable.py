@@ -1,5 +1,7 @@
 """A penalty that a user states by its value, its proximal map and its conjugate."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -139,7 +141,7 @@ class Proximable(Term):
             diagonal, rest=None if is_diagonal else lambda v: times(v) - diagonal * v
         )
 
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         raise ValueError(f"the penalty {type(self.penalty).__name__} has no CVXPY form")
 
     def recession(self) -> Term:

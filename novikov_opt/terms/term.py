@@ -4,6 +4,8 @@ It is also h(v) = max over λ of ψ(λ) − λ·v, where ψ(λ) = −h*(−λ) i
 domain of ψ give a plane that lies under h, and that is where every lower bound comes from.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
 class Written(NamedTuple):
     """A term in CVXPY: its part of the objective, and the constraints that go with that."""
 
-    objective: "Expression | float"
-    constraints: "list[Constraint]"
+    objective: Expression | float
+    constraints: list[Constraint]
 
 
 class Derivative(NamedTuple):
@@ -33,7 +35,7 @@ class Derivative(NamedTuple):
     sign: float = 1.0
     rest: Callable[[Array], Array] | None = None
 
-    def scaled(self, step: Array) -> "Derivative":
+    def scaled(self, step: Array) -> Derivative:
         """Times the steps, which are equal wherever it ties entries together."""
         diagonal, u, group, sign, rest = self
         u = None if u is None else np.sqrt(step) * u
@@ -55,14 +57,14 @@ class Term(ABC):
         """A number that h does not pass anywhere within the error of v."""
 
     @abstractmethod
-    def primal_form(self, v: "Expression", weights: Array) -> Written:
+    def primal_form(self, v: Expression, weights: Array) -> Written:
         """h in CVXPY. The multipliers of the first constraint are λ."""
 
     def dual_total(self, multipliers: Rounded, weights: Array) -> float:
         """A number that ψ does not fall under anywhere in its domain within the error of λ."""
         raise NotImplementedError
 
-    def dual_form(self, multipliers: "Expression", weights: Array) -> Written:
+    def dual_form(self, multipliers: Expression, weights: Array) -> Written:
         """ψ and its domain in CVXPY."""
         raise NotImplementedError
 
@@ -82,7 +84,7 @@ class Term(ABC):
         """Steps near these that `proximal` takes: entries that the term ties together share one."""
         return step
 
-    def on(self, entries: Array, weights: Array) -> "tuple[Term, Array]":
+    def on(self, entries: Array, weights: Array) -> tuple[Term, Array]:
         """The term and its weights on some of its entries, where the rest are zero."""
         return self, weights[entries]
 
@@ -94,6 +96,6 @@ class Term(ABC):
         """What multipliers of these magnitudes must be divided by to lie in the domain, whatever their signs."""
         raise NotImplementedError
 
-    def recession(self) -> "Term":
+    def recession(self) -> Term:
         """The term that gives the rate at which h grows far along a direction."""
         raise NotImplementedError

@@ -128,8 +128,17 @@ def liblinear_peers(model):
             peer = LinearSVC(penalty=penalty, loss=loss, **options)
         return peer.fit(rows, y).coef_
 
+    def by_coordinates(tol):
+        from sklearn.linear_model import LogisticRegression
+
+        options = {"tol": tol, "fit_intercept": False, "max_iter": 10**6}
+        return LogisticRegression(solver="newton-cd", l1_ratio=1, **options).fit(rows, y).coef_
+
     forms = [False] if penalty == "l1" else [True] if loss == "hinge" else [False, True]
-    return {f"LIBLINEAR{', dual' * dual}": (partial(fit, dual), TOLERANCES) for dual in forms}
+    peers = {f"LIBLINEAR{', dual' * dual}": (partial(fit, dual), TOLERANCES) for dual in forms}
+    if (loss, penalty) == ("logistic", "l1"):  # scikit-learn's successor to LIBLINEAR
+        peers["newton-cd"] = by_coordinates, TOLERANCES
+    return peers
 
 
 def skglm_peers(model):

@@ -44,19 +44,19 @@ class Linear(NamedTuple):
             return None
         return M.indices, self.scale * M.data
 
-    def take(self, rows: Array) -> "Linear":
+    def take(self, rows: Array) -> Linear:
         return Linear(
             self.scale[rows], picking(rows, len(self.scale)) if self.matrix is None else self.matrix[rows]
         )
 
-    def after(self, M: Matrix) -> "Linear":
+    def after(self, M: Matrix) -> Linear:
         """M times this map."""
         if self.matrix is None and np.all(self.scale == self.scale[0]):
             return Linear(np.full(M.shape[0], self.scale[0]), M)
         product = M @ self.whole
         return Linear(np.ones(M.shape[0]), sparse.csr_array(product) if sparse.issparse(product) else product)
 
-    def plus(self, other: "Linear") -> "Linear":
+    def plus(self, other: Linear) -> Linear:
         if self.matrix is other.matrix:
             return Linear(self.scale + other.scale, self.matrix)
         left, right = self.whole, other.whole
@@ -76,7 +76,7 @@ class Affine:
     def __len__(self) -> int:
         return len(self.constant)
 
-    def __add__(self, other: "Affine | Array | float") -> "Affine":
+    def __add__(self, other: Affine | Array | float) -> Affine:
         if not isinstance(other, Affine):
             return Affine(self.parts, self.constant + other)
         parts = dict(self.parts)
@@ -84,27 +84,27 @@ class Affine:
             parts[leaf] = parts[leaf].plus(part) if leaf in parts else part
         return Affine(parts, self.constant + other.constant)
 
-    def __mul__(self, factor: Array | float) -> "Affine":
+    def __mul__(self, factor: Array | float) -> Affine:
         """Each entry times its factor."""
         parts = {leaf: Linear(factor * part.scale, part.matrix) for leaf, part in self.parts.items()}
         return Affine(parts, factor * self.constant)
 
-    def __neg__(self) -> "Affine":
+    def __neg__(self) -> Affine:
         return self * -1.0
 
-    def __sub__(self, other: "Affine") -> "Affine":
+    def __sub__(self, other: Affine) -> Affine:
         return self + -other
 
-    def take(self, rows: Array) -> "Affine":
+    def take(self, rows: Array) -> Affine:
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(rows))):
             return self
         return Affine({leaf: part.take(rows) for leaf, part in self.parts.items()}, self.constant[rows])
 
-    def after(self, M: Matrix) -> "Affine":
+    def after(self, M: Matrix) -> Affine:
         """M times this map."""
         return Affine({leaf: part.after(M) for leaf, part in self.parts.items()}, M @ self.constant)
 
-    def without(self, leaf: int) -> "Affine":
+    def without(self, leaf: int) -> Affine:
         return Affine({other: part for other, part in self.parts.items() if other != leaf}, self.constant)
 
     def at(self, values: Mapping[int, Array]) -> Array:
@@ -120,7 +120,7 @@ class Affine:
     def stored(self) -> int:
         return sum(stored(part.plain) for part in self.parts.values())
 
-    def multiple_of(self, other: "Affine") -> float | None:
+    def multiple_of(self, other: Affine) -> float | None:
         """The k for which its coefficients are k times the other's, if there is one."""
         if self.parts.keys() != other.parts.keys() or not self.parts:
             return None

@@ -205,14 +205,12 @@ def _add_constraint(reading: Reading, rule: cp.Constraint) -> Price:
         return lambda found: found.multipliers[summand]
 
 
-def _add_own(
-    reading: Reading, kind: Callable[..., Term], written: "cp.Expression | cp.Constraint"
-) -> Summand:
+def _add_own(reading: Reading, kind: Callable[..., Term], written: cp.Expression | cp.Constraint) -> Summand:
     """A term of the user's own, as a function of its variables' entries end to end."""
     variables = written.variables()
     ends = np.cumsum([0, *(variable.size for variable in variables)])
 
-    def function(z: cp.Expression) -> "cp.Expression | cp.Constraint":
+    def function(z: cp.Expression) -> cp.Expression | cp.Constraint:
         pieces = zip(variables, ends, ends[1:], strict=False)
         return written.tree_copy(
             {id(own): cp.reshape(z[start:end], own.shape, order="F") for own, start, end in pieces}

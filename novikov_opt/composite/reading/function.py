@@ -1,5 +1,6 @@
 """An unknown function, for use in a CVXPY problem."""
 
+from functools import cached_property
 from uuid import uuid4
 
 import cvxpy as cp
@@ -11,7 +12,6 @@ from novikov_opt.data.dataset import Dataset
 from novikov_opt.kernels.algebra import Kernel
 from novikov_opt.kernels.standard import Linear, as_kernel
 from novikov_opt.numerics.arrays import Array, Matrix
-from novikov_opt.numerics.caching import cached_property
 
 
 class Function:
@@ -43,7 +43,7 @@ class Function:
     """
 
     def __init__(
-        self, X: "Matrix | Dataset", kernel: Kernel | None = None, *, intercept: bool = True, name: str = "f"
+        self, X: Matrix | Dataset, kernel: Kernel | None = None, *, intercept: bool = True, name: str = "f"
     ) -> None:
         self.data, self.name, self.key = X if isinstance(X, Dataset) else Dataset(X), name, uuid4().hex
         self.kernel = None if kernel in (None, Linear()) else as_kernel(kernel).fitted(self.data)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from novikov_opt.composite.form import Block, MatrixSquare, Square
 from novikov_opt.composite.reading.affine import Affine, Linear, on_top
 from novikov_opt.composite.reading.summands import Found, Reading, Summand
 from novikov_opt.numerics.arrays import Array, Matrix, dense, side_by_side
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.numerics.machine import require_memory
 from novikov_opt.numerics.rounding import roundoff
 from novikov_opt.terms.norms import MatrixForm, Norms

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -30,7 +30,7 @@ class Summand:
     weights: Array
     argument: Affine
 
-    def as_squares(self) -> "Summand":
+    def as_squares(self) -> Summand:
         """A matrix's quadratic form, by a root of that matrix."""
         assert isinstance(self.term, MatrixForm)
         R = root(self.term.M)
@@ -44,7 +44,7 @@ class Found(NamedTuple):
     multipliers: dict[Summand, Array]
 
 
-Price: TypeAlias = Callable[[Found], Array]  # a constraint's multiplier, as CVXPY gives it
+type Price = Callable[[Found], Array]  # a constraint's multiplier, as CVXPY gives it
 
 
 @dataclass
@@ -183,7 +183,7 @@ class Reading:
         """Add xᵀPx. A graph's Laplacian, with any more on its diagonal, is a sum of a few squares."""
         P = P.reshape(len(x), len(x))
         P = (P + P.T) / 2
-        edges = sparse.triu(P, 1, "coo")
+        edges = sparse.triu(sparse.coo_array(P), 1, "coo")
         edges.eliminate_zeros()
         sizes = np.abs(edges.data)
         spare = P.diagonal() - np.bincount(edges.row, sizes, len(x)) - np.bincount(edges.col, sizes, len(x))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -10,7 +11,6 @@ import pandas as pd
 
 from novikov_opt.data.cells import MISSING, folded, number, tidy
 from novikov_opt.numerics.arrays import HUGE, Array
-from novikov_opt.numerics.caching import cached_property
 
 Column = int | str
 _SAMPLE = 400  # cells that tell what a column mostly holds
@@ -153,7 +153,7 @@ class Table:
         most = len(self.frame) if column in self.text_columns else _MOST_CLASSES
         return self.distinct(column) <= min(most, max(2, len(self.frame) // 2))
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, frame=self.frame.iloc[rows], weights=weights)
 

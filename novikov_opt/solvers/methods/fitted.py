@@ -1,5 +1,7 @@
 """A fitted scikit-learn estimator as a candidate for a model."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 
-def multipliers_of(model: Model, fitted: "BaseEstimator", support: Array) -> tuple[Array, float]:
+def multipliers_of(model: Model, fitted: BaseEstimator, support: Array) -> tuple[Array, float]:
     """λ from `dual_coef_`, which has signs, and the factor by which the estimator's function is too small.
 
     LIBSVM divides a ν-SVM's function by ρ, which is found again from Σλ = νW.
@@ -30,7 +32,7 @@ def multipliers_of(model: Model, fitted: "BaseEstimator", support: Array) -> tup
     return scale * data.signs * signed, float(scale)
 
 
-def candidate_of(model: Model, fitted: "BaseEstimator") -> Candidate:
+def candidate_of(model: Model, fitted: BaseEstimator) -> Candidate:
     """A fitted `SVC`, `NuSVC`, `OneClassSVM`, `SVR` or linear model, as a candidate for the model.
 
     Args:
@@ -80,7 +82,7 @@ def candidate_of(model: Model, fitted: "BaseEstimator") -> Candidate:
     return Candidate(coef=coef, intercept=intercept, rho=rho, multipliers=multipliers)
 
 
-def _support(fitted: "BaseEstimator", data: Dataset) -> Array:
+def _support(fitted: BaseEstimator, data: Dataset) -> Array:
     """The rows of the support vectors. LIBSVM numbers them after dropping those of weight zero, and we do not."""
     if fitted.shape_fit_[0] != len(data):
         raise ValueError(f"it was fitted to {fitted.shape_fit_[0]} rows, and the model has {len(data)}")

@@ -1,5 +1,7 @@
 """LIBSVM and LIBLINEAR, through scikit-learn."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 _CONSTRAINED = "it takes no constraints, and no terms of your own"
 
 
-def _fit(estimator: "BaseEstimator", model: Convex, X: Matrix) -> "BaseEstimator":
+def _fit(estimator: BaseEstimator, model: Convex, X: Matrix) -> BaseEstimator:
     from sklearn.exceptions import ConvergenceWarning
 
     fit, weights = model.composite.fit, model.data.weights[model.data.live]

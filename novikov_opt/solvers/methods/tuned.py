@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +25,6 @@ from novikov_opt.models.candidate import Candidate, Report
 from novikov_opt.models.composed import Composed, primal_of
 from novikov_opt.models.convex import Convex
 from novikov_opt.numerics.arrays import Array, squared_norms
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.solvers.protocol import Context, Solver
 
 _OUTLYING = 1e3  # times the median distance from the middle
@@ -39,7 +39,7 @@ class Job:
         self.iterations, self.cache_mb = 0, context.cache_mb
 
     @staticmethod
-    def of(model: Model, context: Context) -> "Job":
+    def of(model: Model, context: Context) -> Job:
         if not isinstance(job := context.shared.get(model), Job):
             primal = primal_of(model)
             assert primal is not None

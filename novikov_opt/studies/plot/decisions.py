@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
 
-    Fitted: TypeAlias = Model | FunctionSolution | BaseEstimator
+    type Fitted = Model | FunctionSolution | BaseEstimator
 
 _ON_MARGIN = 2e-3  # relative; LIBSVM's default tolerance leaves support vectors this far off
 

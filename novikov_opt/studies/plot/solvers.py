@@ -6,7 +6,7 @@ import pickle
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DEPTH = 100  # a point that is nearer than the tolerance over this is drawn there
-Source: TypeAlias = Solution | Iterable[Solution] | Mapping[str, Solution] | Results | Model
+type Source = Solution | Iterable[Solution] | Mapping[str, Solution] | Results | Model
 
 
 def bounds(

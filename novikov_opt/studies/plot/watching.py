@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.container import BarContainer
 
-M = TypeVar("M", bound=Model)
 
 TWO_PANELS = (10, 3.8)  # inches
 
@@ -160,7 +159,7 @@ def multiplier_bars(model: SVM, multipliers: Array, ax: Axes) -> BarContainer:
     return bars
 
 
-def _checked(model: object, kind: type[M]) -> M:
+def _checked[M: Model](model: object, kind: type[M]) -> M:
     if not isinstance(model, kind):
         raise TypeError(f"the plot takes a model such as {kind.__name__}(data), not {type(model).__name__}")
     return model

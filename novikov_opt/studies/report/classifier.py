@@ -1,7 +1,10 @@
 """A fitted classifier or regression as one page, for someone who did not make it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -16,7 +19,6 @@ from novikov_opt.data.sample import Sample
 from novikov_opt.estimators import pipelines
 from novikov_opt.estimators.base import Estimator
 from novikov_opt.estimators.tables import encoded_names
-from novikov_opt.numerics.caching import cached_property
 from novikov_opt.studies import plot
 from novikov_opt.studies.assessment import Assessment
 from novikov_opt.studies.environment import environment
@@ -105,7 +107,7 @@ class ClassifierPage:
                 assessment.probabilities is not None
             )
 
-            def draw(figure: "Figure") -> None:
+            def draw(figure: Figure) -> None:
                 for curve, ax in zip(drawn, figure.subplots(1, len(drawn)), strict=True):
                     curve(assessment, ax)
 
@@ -179,7 +181,7 @@ class ClassifierPage:
 
 
 def _weights(name: str, coef: np.ndarray, data: Dataset, height: float) -> str:
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         plot.coefficients(coef, data, ax=figure.subplots()).set_title(style.literal(name, 80))
 
     return picture(f"The weights of {name}", draw, height)

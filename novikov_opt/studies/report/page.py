@@ -1,5 +1,7 @@
 """The parts of a page that needs no network and runs no script."""
 
+from __future__ import annotations
+
 import io
 from base64 import b64encode
 from collections.abc import Callable, Iterable
@@ -61,7 +63,7 @@ def mathematics(statement: Statement) -> str:
     return f"<h4>{text(statement.title)}</h4><dl>{terms}</dl>"
 
 
-def picture(description: str, draw: Callable[["Figure"], object], height: float = 3.8) -> str:
+def picture(description: str, draw: Callable[[Figure], object], height: float = 3.8) -> str:
     from matplotlib.figure import Figure
 
     figure, image = Figure((9, height), layout="constrained"), io.BytesIO()

@@ -1,5 +1,7 @@
 """A comparison of solvers as one page, which opens with its summary."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import partial
 from os import PathLike
@@ -68,9 +70,9 @@ def _problem(results: Results, name: str, is_drawn: bool) -> Iterator[str]:
     yield f"<details><summary>The solvers' options</summary>{table}</details>"
 
 
-def _draw_profiles(results: Results, by: Measure, figure: "Figure") -> None:
+def _draw_profiles(results: Results, by: Measure, figure: Figure) -> None:
     profiles(results, by=by, ax=figure.subplots())
 
 
-def _draw_convergence(results: Results, name: str, by: Measure, figure: "Figure") -> None:
+def _draw_convergence(results: Results, name: str, by: Measure, figure: Figure) -> None:
     convergence(results, name, by=by, ax=figure.subplots())
