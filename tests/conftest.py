@@ -1,3 +1,4 @@
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -16,3 +17,10 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are not here")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_source(tmp_path_factory):
+    """In the repository, a new process would import the source there, and compile its loops a second time."""
+    with chdir(tmp_path_factory.mktemp("work")):
+        yield

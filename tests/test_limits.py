@@ -14,6 +14,7 @@ from novikov_opt.numerics.deadline import OutOfTime, by_cutoff
 from novikov_opt.optimality import intercepts
 from novikov_opt.solvers import CVXPY, OSQP, driver
 from novikov_opt.solvers.methods import cvxpy as through_cvxpy
+from novikov_opt.solvers.routes import ROUTES
 
 BLOBS = no.generate.blobs(600, 4, distance=2)
 
@@ -70,7 +71,9 @@ def test_with_no_time_for_a_check_the_point_still_predicts_and_claims_nothing(na
     exact = no.solve(MODELS[name]()).decision_function(BLOBS.X)
     monkeypatch.setattr(Convex, "check", dropped)
     monkeypatch.setattr(intercepts, "_SAMPLED_VALUES", 5e4)
-    solution = no.solve(MODELS[name](), "smo", warn=False)
+    # A real deadline would also keep the later routes from running.
+    (first,) = (route.solver for route in ROUTES if route.name == "decomposition")
+    solution = no.solve(MODELS[name](), first, warn=False)
     assert solution.status == "stopped" and solution.certificate.upper == np.inf
     assert np.abs(solution.decision_function(BLOBS.X) - exact).max() < 0.5 * exact.std()
     assert "stopped" in str(solution)
